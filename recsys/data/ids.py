@@ -1,0 +1,94 @@
+"""The caller's own ids and category values, mapped in bulk to consecutive numbers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from recsys.stored import require, stored
+
+
+def key(value: Any) -> str:
+    """What identifies a value: 1, 1.0, "1" and " 1 " are one id, and "007" is not 7."""
+    if isinstance(value, str):
+        text = value.strip()
+        return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value)
+
+
+def distinct(values: Any) -> tuple[np.ndarray, np.ndarray]:
+    """(codes, labels) by order of first appearance, as the values are typed; missing ones get -1."""
+    if not hasattr(values, "dtype"):
+        values = np.fromiter(values, object)
+    codes, labels = pd.factorize(values)
+    labels = np.asarray(labels)
+    return codes.astype(np.int32), labels if labels.dtype.kind in "iuf" else labels.astype(object)
+
+
+def lookup(table: np.ndarray, codes: np.ndarray, missing: Any = -1) -> np.ndarray:
+    """`table[codes]`, with `missing` where a code is -1."""
+    return np.append(table, np.array([missing], table.dtype)).take(codes)
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """Distinct values, numbered by first appearance, so that renaming them changes no model."""
+
+    labels: np.ndarray
+
+    @classmethod
+    def learn(cls, values: Any) -> tuple[Vocabulary, np.ndarray]:
+        """The vocabulary of `values`, and the number of each; missing ones get -1."""
+        codes, labels = distinct(values)
+        if labels.dtype == object:
+            merged, keys = pd.factorize(np.fromiter(map(key, labels), object, len(labels)))
+            if len(keys) < len(labels):
+                codes = lookup(merged.astype(np.int32), codes)
+                labels = labels[np.unique(merged, return_index=True)[1]]
+        return cls(labels), codes
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"labels": self.labels}
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return [key(label) for label in self.labels.tolist()]
+
+    @cached_property
+    def _by_key(self) -> dict[str, int]:
+        return {text: number for number, text in enumerate(self.keys)}
+
+    @cached_property
+    def _by_integer(self) -> pd.Index:
+        return pd.Index(self.labels)
+
+    def find(self, values: Any) -> np.ndarray:
+        """The number of each value; unknown and missing ones get -1."""
+        dtype = getattr(values, "dtype", None)
+        if self.labels.dtype.kind == "i" and isinstance(dtype, np.dtype) and dtype.kind == "i":
+            return self._by_integer.get_indexer(values).astype(np.int32)
+        codes, labels = distinct(values)
+        numbers = [self._by_key.get(key(label), -1) for label in labels.tolist()]
+        return lookup(np.array(numbers, np.int32), codes)
+
+    def extend(self, values: Any) -> Vocabulary:
+        """This vocabulary, followed by the values that it lacks."""
+        offered = Vocabulary.learn(values)[0].labels
+        new = offered[self.find(offered) < 0]
+        if not len(new):
+            return self
+        same_type = new.dtype.kind == self.labels.dtype.kind
+        return Vocabulary(np.concatenate([self.labels, new], dtype=None if same_type else object))
+
+    def check(self) -> None:
+        require(self.labels.ndim == 1 and pd.Index(self.labels).is_unique, "ids")

@@ -1,0 +1,100 @@
+"""Whatever a caller hands to a model, as a `Dataset`."""
+
+from __future__ import annotations
+
+import copy
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from recsys.data.dataset import Dataset, with_columns
+from recsys.data.frames import as_frame
+from recsys.data.matrix import is_scipy
+from recsys.data.roles import assign_roles
+from recsys.data.schema import Schema, is_headerless
+from recsys.errors import InputError
+
+
+def _is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def is_stream(data: Any) -> bool:
+    from recsys.data.loading import Stream
+
+    return isinstance(data, Stream)
+
+
+def training_rows(data: Any, y: Any = None, weight: Any = None, users: Any = None, items: Any = None) -> Dataset:
+    """Rows to learn from. With `y`, as in scikit-learn, every further column is a feature."""
+    if _is_path(data):
+        from recsys.data.loading import load
+
+        data = load(data)
+    if is_stream(data):
+        raise InputError("only MF, FM, FFM and Poly2 learn from a stream, by SGD; use recsys.load")
+    if is_scipy(data):
+        return Dataset.from_sparse(data, y, weight=weight)
+    if isinstance(data, Dataset):
+        if y is not None:
+            raise InputError("a Dataset holds its own targets, so leave out y")
+        return reweighted(data, weight)
+    frame = as_frame(data)
+    if y is None:
+        return reweighted(Dataset(frame, users, items), weight)
+    if is_headerless(frame.columns):  # two columns of ids, or else a matrix of features
+        is_pairs = frame.shape[1] == 2 and all(dtype.kind != "f" for dtype in frame.dtypes)
+        roles = {"user": "0", "item": "1"} if is_pairs else {}
+    else:
+        roles = assign_roles(frame, {"target": False, "tag": False}, [])
+    if "target" in frame:
+        raise InputError("X has a column called 'target' although y is given; drop or rename it")
+    context = [name for name in frame.columns if name not in roles.values()]
+    named: dict[str, Any] = {role: roles.get(role, False) for role in ("user", "item", "time")}
+    return reweighted(Dataset(with_columns(frame, target=y), users, items, target="target", context=context, **named), weight)
+
+
+def reweighted(data: Dataset, weight: Any) -> Dataset:
+    if weight is None:
+        return data
+    if "weight" in data.schema.kinds("context"):
+        raise InputError("rename the feature column 'weight': that name is kept for the sample weights")
+    column = with_columns(data.frame[[]], weight=weight)
+    checked = Dataset.of_schema(column, Schema({"weight": "weight"}, ["weight"])).frame
+    data = copy.copy(data)
+    data.frame = data.frame.assign(weight=checked["weight"])
+    data.schema = replace(data.schema, roles={**data.schema.roles, "weight": "weight"})
+    return data
+
+
+def later_rows(data: Any, schema: Schema, users: Any = None, items: Any = None, *, labelled: bool,
+               y: Any = None) -> Dataset:  # fmt: skip
+    """Rows for a fitted model, read by the roles and types of the rows that it was trained on."""
+    if _is_path(data):
+        from recsys.data.loading import load_like
+
+        data = load_like(data, schema, labelled=labelled)
+    if is_scipy(data):
+        data = Dataset.from_sparse(data, y)
+    if isinstance(data, Dataset):
+        return data.read_as(schema, users, items, labelled=labelled)
+    if y is not None:
+        frame = as_frame(data)
+        if is_headerless(frame.columns) and frame.shape[1] == len(schema.columns) - 1:
+            frame = frame.set_axis([name for name in schema.columns if name != schema.roles["target"]], axis=1)
+        data = with_columns(frame, **{schema.roles["target"]: y})
+    return Dataset.of_schema(data, schema, users, items, labelled=labelled)
+
+
+def effective_weights(data: Dataset) -> tuple[Dataset, np.ndarray | None]:
+    """The rows that carry any weight, and their weights scaled to average 1."""
+    weights = data.weights
+    if weights is None or not len(data):
+        return data, None
+    if not weights.any():
+        raise InputError("every weight is 0, so there is nothing to learn from")
+    if not weights.all():
+        data, weights = data.take(weights > 0), weights[weights > 0]
+    return data, np.maximum(weights / weights.mean(), 1e-9)

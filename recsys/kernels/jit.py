@@ -1,0 +1,74 @@
+"""The two decorators that every compiled function uses, and memory for them to work on."""
+
+import contextlib
+import hashlib
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+
+Array = np.ndarray
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+f32: Any = np.float32
+LANES = 16
+
+_OPTIONS = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Full fast-math would make isnan false, and divergence undetectable.
+    "fastmath": {"reassoc", "contract", "nsz", "arcp"},
+    # Reference counts are atomic, so threads that share an array would fight over its counter.
+    "_nrt": False,
+    "no_cfunc_wrapper": True,
+}
+
+_SOURCES = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()
+
+
+class _Cache(FunctionCache):
+    """numba's disk cache, which on its own misses edits to helpers in other files."""
+
+    def _index_key(self, sig: Any, codegen: Any) -> tuple[Any, ...]:
+        return (*super()._index_key(sig, codegen), _SOURCES, bool(numba.config.BOUNDSCHECK))
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # The base class first imports all of numba's compiler, which these kernels do not need.
+        with contextlib.suppress(OSError):
+            return self._load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(sig, data)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and cache it on disk if any folder is writable."""
+    compiled = numba.njit(**_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper into the kernels that call it."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+def padded(width: int) -> int:
+    """`width` rounded up to whole vectors."""
+    return -(-width // LANES) * LANES
+
+
+def aligned(*shape: int) -> Array:
+    """float32 zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    memory = np.zeros(size + LANES, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    return memory[start : start + size].reshape(shape)

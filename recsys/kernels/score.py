@@ -1,0 +1,42 @@
+"""The factorization machine's score, in O(rank × non-zeros)."""
+
+from typing import Any
+
+from recsys.kernels.jit import LANES, Array, f32, kernel
+from recsys.kernels.simd import load, store, total, zero
+
+
+@kernel
+def score_rows(first: int, slots: Array, entries: Any, w: Array, V: Array, sums: Array, out: Array) -> None:
+    """Σ wᵢxᵢ + Σ_{i<j} ⟨vᵢ, vⱼ⟩xᵢxⱼ for rows `first`, `first` + 1, ... and each set of parameters.
+
+    slots: (rows, blocks), the features with value 1. entries: CSR of the others, or without rows.
+    w: (draws, features). V: (draws, features, width). out: (draws, rows scored).
+    sums: (rows, width) receives each row's Σ vᵢxᵢ, unless it has no rows.
+    """
+    indptr, feature, value = entries
+    for d in range(len(w)):
+        for position in range(out.shape[1]):
+            r = first + position
+            start, stop = (indptr[r], indptr[r + 1]) if len(feature) else (0, 0)
+            linear = f32(0)
+            for b in range(slots.shape[1]):
+                linear += w[d, slots[r, b]]
+            for p in range(start, stop):
+                linear += value[p] * w[d, feature[p]]
+            # Pairing each vector with the sum of those before it avoids the cancellation in
+            # ½[(Σv)² − Σv²], at the same cost.
+            pairs = zero()
+            for c in range(0, V.shape[2], LANES):
+                before = zero()
+                for b in range(slots.shape[1]):
+                    vector = load(V, (d, slots[r, b], c))
+                    pairs += before * vector
+                    before += vector
+                for p in range(start, stop):
+                    vector = value[p] * load(V, (d, feature[p], c))
+                    pairs += before * vector
+                    before += vector
+                if len(sums):
+                    store(sums, (r, c), before)
+            out[d, position] = linear + total(pairs)

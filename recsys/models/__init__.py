@@ -1,0 +1,36 @@
+"""The public estimators."""
+
+from __future__ import annotations
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from recsys.errors import unknown
+
+if TYPE_CHECKING:
+    from recsys.models.base import Model
+
+# Name on the command line and in model files -> (module, class).
+MODELS = {
+    "baseline": ("baseline", "Baseline"),
+    "user-knn": ("knn", "UserKNN"),
+    "item-knn": ("knn", "ItemKNN"),
+    "mf": ("fm", "MF"),
+    "fm": ("fm", "FM"),
+    "poly2": ("ffm", "Poly2"),
+    "ffm": ("ffm", "FFM"),
+    "pitf": ("pitf", "PITF"),
+}
+
+
+def model_class(name: str) -> type[Model]:
+    if name not in MODELS:
+        raise unknown("model", name, MODELS)
+    module, cls = MODELS[name]
+    return getattr(import_module(f"recsys.models.{module}"), cls)
+
+
+def model_name(model: object) -> str:
+    """The name of one of our models, or of the one that its class extends."""
+    names = {cls: name for name, (_, cls) in MODELS.items()}
+    return next(names[cls.__name__] for cls in type(model).__mro__ if cls.__name__ in names)

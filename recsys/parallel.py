@@ -1,0 +1,114 @@
+"""Threads for kernels that release the GIL.
+
+numba's own `parallel=True` dies in a forked child or under two calling threads, so work is
+spread over an ordinary pool instead. Tasks are kept short, which lets Ctrl-C through.
+"""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+import numpy as np
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+MAX_THREADS = 256
+
+
+def thread_count(threads: int | None) -> int:
+    """`threads`, or the number of cores this process may use."""
+    if threads is not None:
+        return threads
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, MAX_THREADS)
+
+
+@cache
+def _pool(pid: int) -> ThreadPoolExecutor:
+    """One pool per process id, since a forked child inherits none of its parent's threads."""
+    return ThreadPoolExecutor(MAX_THREADS, thread_name_prefix="recsys")
+
+
+def run(work: Callable[[Task], Result], tasks: Iterable[Task], threads: int) -> list[Result]:
+    """`[work(task) for task in tasks]`, on up to `threads` threads including the caller's."""
+    queue = deque(enumerate(tasks))
+    results: list[Any] = [None] * len(queue)
+
+    def drain() -> None:
+        try:
+            while True:
+                try:
+                    position, task = queue.popleft()
+                except IndexError:
+                    return
+                results[position] = work(task)
+        finally:
+            queue.clear()
+
+    helpers = [_pool(os.getpid()).submit(drain) for _ in range(min(threads, len(queue)) - 1)]
+    try:
+        drain()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return results
+
+
+def spans(count: int, size: int) -> list[slice]:
+    """`range(count)` cut into equal slices of at most `size`."""
+    pieces = -(-count // max(size, 1))
+    return [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+
+
+def balanced(cost: np.ndarray, threads: int, least: float, most: float) -> list[slice]:
+    """Consecutive slices of about equal total `cost`, two per thread if within `least` and `most`."""
+    if not len(cost):
+        return []
+    running = np.cumsum(cost, dtype=np.float64)
+    size = np.clip(running[-1] / (2 * threads), least, most)
+    pieces = max(1, round(running[-1] / size))
+    cuts = np.searchsorted(running, np.arange(1, pieces) * running[-1] / pieces) + 1
+    edges = np.unique([0, *cuts, len(cost)]).tolist()
+    return [slice(*pair) for pair in zip(edges, edges[1:], strict=False)]  # noqa: RUF007
+
+
+class _SerialBlas:
+    """Holds BLAS to one thread while any of our computations runs, from whichever thread."""
+
+    def __init__(self) -> None:
+        self.controller: Any = None
+        self.reset()
+
+    def reset(self) -> None:
+        self.lock = threading.Lock()
+        self.users = 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        from threadpoolctl import ThreadpoolController
+
+        with self.lock:
+            self.controller = self.controller or ThreadpoolController()
+            if not self.users:
+                self.limit = self.controller.limit(limits=1, user_api="blas")
+            self.users += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.users -= 1
+                if not self.users:
+                    self.limit.restore_original_limits()
+
+
+serial_blas = _SerialBlas()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=serial_blas.reset)

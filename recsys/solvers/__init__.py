@@ -1,0 +1,1 @@
+"""Encoded rows in, parameters out: the loops around the kernels."""

@@ -1,0 +1,106 @@
+"""Time effects: a bias for each of a user's bursts of activity, from one second to half a year.
+
+Ratings given in one sitting share a mood and a reason. A time at which the user has no training
+rows, such as any later date, gets no effect, so the future is predicted as if there were no clock.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys.kernels.bursts import update_bursts
+from recsys.parallel import balanced, run
+from recsys.solvers.priors import key
+from recsys.stored import require, require_array, stored
+
+SHIFTS = (24, 20, 16, 12, 8, 4, 0)  # a burst lasts 2^shift seconds
+_TIME_BITS = 34
+_EPOCH = 2.0**32  # added to times, so that the years from 1834 to 2378 fit
+_FIXED_PENALTY = 25.0  # for ALS, and where sampling starts
+
+
+def moments(user: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """One sortable integer for each (user, time). Missing times fall together, long ago."""
+    clock = np.clip(np.nan_to_num(seconds + _EPOCH), 0, 2.0**_TIME_BITS - 1).astype(np.int64)
+    return clock + (user.astype(np.int64) << _TIME_BITS)
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Bursts:
+    """The learned effects at one time scale."""
+
+    shift: int
+    keys: np.ndarray  # ascending: `moments` >> shift
+    effect: np.ndarray
+    variance: float  # of an effect that has not been seen
+
+    def find(self, moment: np.ndarray, timed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's effect, and the variance that it leaves unexplained."""
+        place = np.minimum(np.searchsorted(self.keys, moment >> self.shift), len(self.keys) - 1)
+        known = (self.keys[place] == moment >> self.shift) & timed
+        return self.effect[place] * known, np.float32(self.variance) * ~known
+
+    def spans(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each effect's user, and the second since 1970 at which it starts."""
+        user, clock = np.divmod(self.keys << self.shift, 1 << _TIME_BITS)
+        return user, clock - int(_EPOCH)
+
+    def check(self) -> None:
+        require_array(self.keys, np.int64, (None,), "time effects")
+        require_array(self.effect, np.float32, self.keys.shape, "time effects")
+        require(len(self.keys) and self.shift in SHIFTS and 0 <= self.variance < 1e30, "time effects")
+
+
+class BurstSampler:
+    """The effects at one time scale, for rows sorted by `moments`."""
+
+    def __init__(self, shift: int, moment: np.ndarray, starts: np.ndarray, threads: int) -> None:
+        self.shift, self.moment, self.threads = shift, moment, threads
+        self.starts = np.append(starts, len(moment)).astype(np.int32)
+        self.firsts = np.append(_run_starts(moment[starts] >> _TIME_BITS), len(starts))
+        self.spans = balanced(np.diff(self.starts[self.firsts]) + 8 * np.diff(self.firsts), threads, 2e5, 2e6)
+        self.effect, self.total = np.zeros((2, len(starts)), np.float32)
+        self.penalty, self.kept, self.variance = _FIXED_PENALTY, 0, 0.0
+
+    def update(self, precision: np.ndarray, residual: np.ndarray, rng: np.random.Generator | None) -> None:
+        noise, stream = (1.0, key(rng)) if rng else (0.0, 0)
+
+        def work(span: slice) -> None:
+            scratch = np.empty((2, self.firsts[span.stop] - self.firsts[span.start]), np.float32)
+            update_bursts(span.start, span.stop, self.firsts, self.starts, self.penalty, noise, stream,
+                          precision, residual, self.effect, *scratch)  # fmt: skip
+
+        run(work, self.spans, self.threads)
+        if rng:
+            free = len(self.effect) - len(self.firsts) + 1
+            self.penalty = float(rng.gamma(1 + free / 2) / (0.01 + float(self.effect @ self.effect) / 2))
+
+    def keep(self) -> None:
+        """Count the present effects towards their posterior mean."""
+        self.total += self.effect
+        self.variance += 1 / self.penalty
+        self.kept += 1
+
+    def learned(self, averaged: bool) -> Bursts:
+        keys = self.moment[self.starts[:-1]] >> self.shift
+        if averaged:
+            return Bursts(self.shift, keys, self.total / self.kept, self.variance / self.kept)
+        return Bursts(self.shift, keys, self.effect.copy(), 1 / self.penalty)
+
+
+def _run_starts(values: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
+
+
+def burst_samplers(moment: np.ndarray, threads: int) -> list[BurstSampler]:
+    """The time scales that cut the rows finer than the one before, yet leave rows together."""
+    samplers, count = [], len(_run_starts(moment >> _TIME_BITS))
+    for shift in SHIFTS:
+        starts = _run_starts(moment >> shift)
+        if 1.1 * count < len(starts) < 0.85 * len(moment):
+            samplers.append(BurstSampler(shift, moment, starts, threads))
+            count = len(starts)
+    return samplers

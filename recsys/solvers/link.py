@@ -1,0 +1,95 @@
+"""From raw scores, one for each draw, to what is predicted: a mean, probabilities or quantiles."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from recsys.kernels.latent import mixture_below
+from recsys.stored import require, require_array, stored
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Link:
+    """How a score becomes a target.
+
+    "gaussian": the target is `centre` + `spread` × (score + noise). "ordinal": it is the level
+    between whose `cuts` score + noise falls. "binary": it is 1 with probability sigmoid(score).
+    Methods take `scores` as (draws, rows), and each row's `extra` variance from unknown parts.
+    """
+
+    kind: str
+    centre: float = 0.0
+    spread: float = 1.0
+    levels: np.ndarray = field(default_factory=lambda: np.zeros(0))
+    noise: np.ndarray = field(default_factory=lambda: np.ones(1, np.float32))  # (draws,) variances
+    cuts: np.ndarray = field(default_factory=lambda: np.zeros((1, 0), np.float32))  # (draws, levels - 1)
+
+    def internal(self, y: np.ndarray) -> np.ndarray:
+        """Targets in the units of scores."""
+        return ((y - self.centre) / self.spread).astype(np.float32)
+
+    def raw(self, scores: np.ndarray) -> np.ndarray:
+        """Scores in the units of targets."""
+        return self.centre + self.spread * scores.astype(np.float64)
+
+    def _below(self, scores: np.ndarray, extra: np.ndarray, cuts: np.ndarray, shift: np.ndarray | None = None) -> np.ndarray:
+        out = np.zeros((cuts.shape[1], scores.shape[1]), np.float32)
+        shift = np.zeros_like(extra) if shift is None else shift
+        mixture_below(scores, self.noise, extra, cuts, shift, out)
+        return np.minimum(out, 1).astype(np.float64)
+
+    def mean(self, scores: np.ndarray, extra: np.ndarray) -> np.ndarray:
+        if self.kind == "gaussian":
+            return self.raw(scores.mean(0, dtype=np.float64))
+        if self.kind == "ordinal":
+            return self.levels[-1] - (np.diff(self.levels)[:, None] * self._below(scores, extra, self.cuts)).sum(0)
+        margin = np.clip(scores / np.sqrt(1 + np.float32(np.pi / 8) * extra), -30, 30)  # MacKay 1992
+        return np.minimum((1 / (1 + np.exp(-margin))).mean(0, dtype=np.float64), 1 - 1e-9)
+
+    def cumulative(self, scores: np.ndarray, extra: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        """(levels - 1, rows): the probability of each level or a lower one."""
+        if self.kind == "binary":
+            return 1 - self.mean(scores, extra)[None]
+        halfway = np.tile(self.internal((levels[1:] + levels[:-1]) / 2), (len(scores), 1))
+        return np.maximum.accumulate(self._below(scores, extra, self.cuts if self.kind == "ordinal" else halfway))
+
+    def quantile(self, scores: np.ndarray, extra: np.ndarray, share: float) -> np.ndarray:
+        """A quantile of a Gaussian target, by bisection between those of the separate draws."""
+        from statistics import NormalDist
+
+        each = scores + np.float32(NormalDist().inv_cdf(share)) * np.sqrt(self.noise[:, None] + extra)
+        low, high, origin = each.min(0), each.max(0), np.zeros((len(scores), 1), np.float32)
+        for _ in range(16):
+            middle = (low + high) / 2
+            short = self._below(scores, extra, origin, middle)[0] < share
+            low, high = np.where(short, middle, low), np.where(short, high, middle)
+        return self.raw((low + high) / 2)
+
+    def check(self) -> None:
+        require(self.kind in ("gaussian", "ordinal", "binary"), "likelihood")
+        require(np.isfinite(self.centre) and 0 < self.spread < np.inf, "likelihood")
+        require_array(self.levels, np.float64, (None,), "rating levels")
+        require(self.kind != "ordinal" or len(self.levels) > 1, "rating levels")
+        require_array(self.noise, np.float32, (None,), "noise")
+        require((self.noise > 0).all(), "noise")
+        require_array(self.cuts, np.float32, (len(self.noise), max(len(self.levels) - 1, 0)), "cut points")
+
+
+def link_for(kind: str, y: np.ndarray, weight: np.ndarray | None = None) -> Link:
+    """The link that training starts from. Gaussian targets are standardised, so that the same
+    penalties and priors suit every rating scale."""
+    if kind == "gaussian":
+        centre = float(np.average(y, weights=weight))
+        spread = float(np.sqrt(np.average((y - centre) ** 2, weights=weight)))
+        return Link(kind, centre, spread if spread > 1e-12 * abs(centre) else 1.0)
+    if kind == "binary":
+        return Link(kind)
+    from statistics import NormalDist
+
+    levels, counts = np.unique(y, return_counts=True)
+    shares = np.cumsum(counts)[:-1] / len(y)
+    # The scores come to explain about two fifths of the latent variance.
+    return Link(kind, levels=levels, cuts=np.array([[1.3 * NormalDist().inv_cdf(p) for p in shares]], np.float32))

@@ -1,0 +1,254 @@
+"""What every solver produces, and how it scores rows.
+
+There is one set of parameters for each kept draw; SGD and ALS keep one. Predictions are averaged
+over draws, never parameters, since the factors of different draws are rotated against each other.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from recsys.data.encoded import Layout, Rows
+from recsys.data.sparse import Sparse
+from recsys.kernels.jit import Array, aligned
+from recsys.parallel import run, spans
+from recsys.solvers.bursts import Bursts, moments
+from recsys.solvers.link import Link
+from recsys.solvers.priors import BlockPrior, with_intercept
+from recsys.solvers.terms import Terms
+from recsys.stored import require, require_array, stored
+
+_CELLS_PER_TASK = 1 << 20  # rows × draws
+_COMPACT_BYTES = 1 << 24
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Table:
+    w: Array  # (draws, slots)
+    V: Array  # (draws, slots, width)
+
+    @classmethod
+    def zeros(cls, draws: int, slots: int, width: int) -> Table:
+        return cls(np.zeros((draws, slots), np.float32), aligned(draws, slots, width))
+
+    @classmethod
+    def join(cls, tables: list[Table], axis: int = 1) -> Table:
+        return cls(np.concatenate([t.w for t in tables], axis), np.concatenate([t.V for t in tables], axis))
+
+    def __len__(self) -> int:
+        return self.w.shape[1]
+
+    def take(self, slots: Array) -> Table:
+        return Table(self.w.take(slots, axis=1), self.V.take(slots, axis=1))
+
+    def put(self, slots: Array | slice, other: Table) -> None:
+        self.w[:, slots], self.V[:, slots] = other.w, other.V
+
+    def sums(self, features: Sparse) -> Table:
+        """Σ value × parameters for each row of `features`."""
+        out = Table.zeros(len(self.w), features.rows, self.V.shape[2])
+        for place in range(features.counts.max(initial=0)):
+            rows = np.flatnonzero(features.counts > place)
+            entry = features.indptr[rows] + place
+            term, x = self.take(features.column[entry]), features.value[entry]
+            out.w[:, rows] += term.w * x
+            out.V[:, rows] += term.V * x[:, None]
+        return out
+
+    def check_shape(self, draws: int, slots: int | None, width: int) -> None:
+        require_array(self.w, np.float32, (draws, slots), "weights")
+        require_array(self.V, np.float32, (draws, len(self), width), "factors")
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class BlockParameters:
+    slot: Array  # (entities,) int32
+    effects: Table  # of an intercept and each side feature; then, last, of an average entity
+    precision: Array  # (draws, width + 1, width + 1) of an entity around that sum
+    typical_mass: float  # the mean weight of an entity's rows, from which penalties scale
+    variance: float = 0.0  # what a score loses by not knowing the entity
+
+    @classmethod
+    def of(cls, prior: BlockPrior, start: int) -> BlockParameters:
+        cold, width = prior.cold, prior.cold.spread.width
+        effect = np.vstack([cold.effect, cold.weight @ cold.mean / cold.weight.sum()])
+        effects = Table(effect[None, :, width].copy(), effect[None, :, :width].copy())
+        slot = np.arange(start, start + len(prior.thin), dtype=np.int32)
+        return cls(slot, effects, prior.cold.spread.precision[None], prior.typical_mass)
+
+    def cold(self, features: Sparse) -> Table:
+        """The parameters of entities known only by their side features, if by any."""
+        return self.effects.sums(self.described(features))
+
+    def described(self, features: Sparse) -> Sparse:
+        """Which `effects` add up to each entity."""
+        described = with_intercept(features)
+        described.column[described.indptr[:-1][features.counts == 0]] = len(self.effects) - 1
+        return described
+
+
+@stored
+@dataclass(frozen=True, eq=False)
+class Parameters:
+    """An entity's slot holds its whole vector and bias, side features and history included."""
+
+    terms: Terms
+    link: Link
+    w0: Array  # (draws,)
+    table: Table
+    own: int  # the slot of the first of the rows' own features
+    blocks: list[BlockParameters]
+    bursts: list[Bursts] = field(default_factory=list)
+    added: Table | None = None  # further slots, so that folding in never copies `table`
+
+    @classmethod
+    def view(cls, terms: Terms, link: Link, w0: float, w: Array, V: Array, layout: Layout,
+             priors: list[BlockPrior]) -> Parameters:  # fmt: skip
+        """A solver's present state, sharing its arrays."""
+        blocks = [BlockParameters.of(prior, start) for prior, start in zip(priors, layout.starts, strict=False)]
+        return cls(terms, link, np.array([w0], np.float32), Table(w[None], V[None]), layout.starts[-2], blocks)
+
+    @property
+    def draws(self) -> int:
+        return len(self.w0)
+
+    @property
+    def slots(self) -> int:
+        return len(self.table) + (len(self.added) if self.added else 0)
+
+    def copy(self) -> Parameters:
+        table = Table.zeros(*self.table.V.shape)
+        table.put(slice(None), self.table)
+        return replace(self, table=table)
+
+    def entities(self, b: int, index: Array, strangers: Sparse | None = None) -> Table:
+        """The parameters of these entities of block b; see `Rows.strangers`."""
+        block = self.blocks[b]
+        strange = index >= len(block.slot)
+        slots = block.slot[np.where(strange, 0, index)]
+        added = (slots >= len(self.table)) & ~strange
+        out = self.table.take(np.where(slots < len(self.table), slots, 0))
+        if self.added and added.any():
+            out.put(added, self.added.take(slots[added] - len(self.table)))
+        if strangers is not None and strange.any():
+            out.put(strange, block.cold(strangers.take(index[strange] - len(block.slot))))
+        return out
+
+    def consolidated(self) -> Table:
+        """Every entity's parameters in order, then the own features'."""
+        if not self.added:
+            return self.table
+        blocks = [self.entities(b, np.arange(len(block.slot))) for b, block in enumerate(self.blocks)]
+        return Table.join([*blocks, self.table.take(np.arange(self.own, len(self.table)))])
+
+    def with_entities(self, b: int, index: Array, table: Table) -> Parameters:
+        """With new parameters for these entities of block b, which may follow the known ones."""
+        slot = np.pad(self.blocks[b].slot, (0, max(index.max() + 1 - len(self.blocks[b].slot), 0)))
+        fresh = slot[index] < len(self.table)
+        slot[index[fresh]] = self.slots + np.arange(fresh.sum())
+        added = Table.zeros(self.draws, self.slots - len(self.table) + fresh.sum(), self.terms.width)
+        if self.added:
+            added.put(slice(len(self.added)), self.added)
+        added.put(slot[index] - len(self.table), table)
+        blocks = [replace(block, slot=slot) if other == b else block for other, block in enumerate(self.blocks)]
+        return replace(self, blocks=blocks, added=added)
+
+    def compact(self, rows: Rows) -> tuple[Array, Sparse, Table]:
+        """(slots, entries, table): the rows against a table of just the parameters they use."""
+        slots, tables = np.empty_like(rows.index), []
+        for b in range(len(self.blocks)):
+            used, place = np.unique(rows.index[:, b], return_inverse=True)
+            slots[:, b] = place + sum(map(len, tables))
+            tables.append(self.entities(b, used, rows.strangers[b] if rows.strangers else None))
+        used, place = np.unique(rows.entries.column, return_inverse=True)
+        entries = rows.entries.renumber(place + sum(map(len, tables)))
+        return slots, entries, Table.join([*tables, self.table.take(used + self.own)])
+
+    def time_effects(self, rows: Rows) -> tuple[Array, Array]:
+        """Each row's sum of time effects, and the variance of those that are unknown."""
+        effect, variance = np.zeros((2, len(rows)), np.float32)
+        if self.bursts and rows.seconds is not None:
+            moment, timed = moments(rows.index[:, 0], rows.seconds), ~np.isnan(rows.seconds)
+            for bursts in self.bursts:
+                found, unknown = bursts.find(moment, timed)
+                effect += found
+                variance += unknown
+        else:
+            variance += sum(bursts.variance for bursts in self.bursts)
+        return effect, variance
+
+    def scores(self, rows: Rows) -> tuple[Array, Array]:
+        """The (draws, rows) raw scores, and each row's variance from what the model has not seen."""
+        offset, extra = self.time_effects(rows)
+        slots, apart = np.empty_like(rows.index), np.zeros(len(rows), bool)
+        for b, block in enumerate(self.blocks):
+            strange = rows.index[:, b] >= len(block.slot)
+            slot = block.slot.take(rows.index[:, b], mode="clip")
+            elsewhere = strange | (slot >= len(self.table))
+            slots[:, b] = np.where(elsewhere, 0, slot)
+            apart |= elsewhere
+            extra += np.float32(block.variance) * strange
+        entries = rows.entries._replace(column=rows.entries.column + self.own) if self.own else rows.entries
+        scores = self.terms.scores(slots, entries, self.table.w, self.table.V)
+        others = np.flatnonzero(apart)
+        for span in spans(len(others), _COMPACT_BYTES // (8 * self.draws * (self.terms.width + 1))):
+            slots, entries, table = self.compact(rows.take(others[span]))
+            scores[:, others[span]] = self.terms.scores(slots, entries, table.w, table.V)
+        scores += self.w0[:, None]
+        if self.bursts:
+            scores += offset
+        return scores, extra
+
+    def summarise(self, rows: Rows, summary: Callable[[Array, Array], Array], threads: int) -> Array:
+        """`summary(scores, extra)` for rows in bounded chunks, joined along its last axis."""
+        size = min(_CELLS_PER_TASK // self.draws, 1 << 16, max(len(rows) // threads + 1, 1 << 11))
+        chunks = spans(len(rows), size) or [slice(0, 0)]
+        parts = run(lambda span: summary(*self.scores(rows.span(span))), chunks, threads)
+        return np.concatenate(parts, axis=-1)
+
+    def mean(self, rows: Rows, threads: int) -> Array:
+        return self.summarise(rows, self.link.mean, threads)
+
+    def with_cold_variance(self, layout: Layout, rows: Rows) -> Parameters:
+        """Measure, on some training rows, how far scores move when an entity is treated as new."""
+        sample = replace(rows, seconds=None, strangers=tuple(block.features for block in layout.blocks))
+        last, blocks = self.draw(self.draws - 1), []
+        for b, block in enumerate(self.blocks):
+            index = sample.index.copy()
+            index[:, b] += len(block.slot)
+            change = last.scores(replace(sample, index=index))[0] - last.scores(sample)[0]
+            blocks.append(replace(block, variance=float(np.mean(change**2))))
+        return replace(self, blocks=blocks)
+
+    def draw(self, d: int) -> Parameters:
+        """One draw on its own."""
+        pick = slice(d, d + 1)
+
+        def part(table: Table) -> Table:
+            return Table(table.w[pick], table.V[pick])
+
+        blocks = [replace(block, effects=part(block.effects), precision=block.precision[pick]) for block in self.blocks]
+        link = replace(self.link, noise=self.link.noise[pick], cuts=self.link.cuts[pick])
+        added = part(self.added) if self.added else None
+        return replace(self, link=link, w0=self.w0[pick], table=part(self.table), blocks=blocks, added=added)
+
+    def check(self) -> None:
+        require_array(self.w0, np.float32, self.link.noise.shape, "intercept")
+        require(self.draws > 0 and self.table.w.ndim == 2, "draws")
+        features = len(self.table) - self.own - self.terms.extra_slots
+        require(self.own >= 0 and features >= 0, "feature count")
+        self.terms.check_slots(features)
+        width = self.terms.width
+        for table in (self.table, *filter(lambda t: t is not None, [self.added]), *(block.effects for block in self.blocks)):
+            table.check_shape(self.draws, None, width)  # type: ignore[union-attr]
+        for block in self.blocks:
+            require_array(block.slot, np.int32, (None,), "entity slots")
+            require(len(block.slot) and len(self.table) and 0 <= block.slot.min() <= block.slot.max() < self.slots, "entity slots")
+            require_array(block.precision, np.float32, (self.draws, width + 1, width + 1), "prior")
+            require(0 <= block.variance < 1e30 and 0 < block.typical_mass < np.inf, "prior")
+        require(self.blocks or not self.bursts, "time effects")

@@ -1,0 +1,161 @@
+"""One fit from start to finish, wherever its rows are: in memory, in a stream or on a cluster."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from recsys.data import splits
+from recsys.data.encoded import Layout, Rows
+from recsys.data.ids import distinct
+from recsys.solvers.descent import Descent, Momentum
+from recsys.solvers.link import Link
+from recsys.solvers.parameters import Parameters
+from recsys.solvers.priors import Penalties
+from recsys.solvers.schedule import Feed, Schedule, shard_count
+from recsys.solvers.sweeps import SweepRows, Sweeps
+from recsys.solvers.terms import Terms
+from recsys.solvers.training import Outcome, Solver, Trace, Watch, choose_penalties, optimise, sample
+
+HELD_OUT_SHARE, MOST_HELD_OUT, LEAST_TO_HOLD_OUT = 0.1, 100_000, 200
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A model's settings, with every automatic choice that does not need training made."""
+
+    solver: str
+    layout: Layout
+    terms: Terms
+    link: Link
+    history: bool
+    seed: int
+    threads: int
+    epochs: int
+    bounds: tuple[float, float]
+    measure: str
+    burn_in: int = 0  # MCMC
+    draws: int = 1
+    penalties: Penalties | None = None  # SGD and ALS: where the search starts...
+    strides: tuple[tuple[str, float], ...] = ()  # ...and which to search, by what factors
+    patience: int | None = None  # None for no early stopping
+    most_epochs: int = 0  # when stopping early
+    rates: tuple[float, float] = (0.0, 0.0)
+
+    def watch(self, rows: Rows) -> Watch:
+        return Watch(rows, self.measure, self.bounds, self.threads)
+
+
+class Source(Protocol):
+    """Encoded training rows."""
+
+    def hold_out(self, seed: int) -> tuple[Source, Rows] | None:
+        """The rows without some held-out ones, and those; None if there are too few."""
+
+    def solvers(self, plan: Plan) -> Callable[[Penalties | None], Solver]:
+        """Prepare the rows once, for any number of runs."""
+
+    def sample(self) -> Rows:
+        """Some typical rows."""
+
+
+@dataclass(frozen=True)
+class InMemory:
+    rows: Rows
+    seconds: np.ndarray | None = None  # if given, the latest rows are the ones held out
+
+    def hold_out(self, seed: int) -> tuple[Source, Rows] | None:
+        rows = self.rows
+        if len(rows) < LEAST_TO_HOLD_OUT:
+            return None
+        count = min(HELD_OUT_SHARE * len(rows), MOST_HELD_OUT)
+        held = None if self.seconds is None else splits.latest(np.nan_to_num(self.seconds, nan=-np.inf), count)
+        if held is None or not count / 4 <= held.sum() <= len(rows) / 2:
+            unit = np.arange(len(rows))
+            if rows.index.size:  # a repeated pair stays on one side
+                unit = distinct(rows.index[:, 0].astype(np.int64) << 32 | rows.index[:, 1])[0]
+            held = splits.leading(splits.shuffled_rank(unit, seed), count)
+        if held.all():
+            return None
+        return InMemory(rows.take(np.flatnonzero(~held))), rows.take(np.flatnonzero(held))
+
+    def solvers(self, plan: Plan) -> Callable[[Penalties | None], Solver]:
+        if plan.solver == "sgd":
+            shards = shard_count(len(self.rows), plan.threads)
+            return descents(plan, Schedule(plan.layout, self.rows, plan.link, shards, plan.history, plan.seed))
+        rows = SweepRows(plan.layout, self.rows, plan.terms.rank, plan.history, plan.threads)
+        return lambda penalties: Sweeps(rows, plan.link, penalties, plan.seed)
+
+    def sample(self) -> Rows:
+        return self.rows.take(np.linspace(0, len(self.rows) - 1, min(len(self.rows), 1000)).astype(int))
+
+
+def descents(plan: Plan, feed: Feed, kind: type[Descent] = Descent) -> Callable[[Penalties | None], Descent]:
+    def start(penalties: Penalties | None) -> Descent:
+        assert penalties is not None
+        return kind(plan.layout, plan.terms, plan.link, feed, penalties, plan.rates, plan.seed, plan.threads)
+
+    return start
+
+
+@dataclass(frozen=True)
+class Fit:
+    parameters: Parameters
+    trace: Trace
+    epochs: int
+    penalties: Penalties | None = None
+    momentum: Momentum | None = None
+
+
+def snapshot(solver: Solver, outcome: Outcome) -> Fit:
+    momentum = solver.momentum() if isinstance(solver, Descent) else None
+    return Fit(solver.parameters().copy(), outcome.trace, outcome.epochs, outcome.penalties, momentum)
+
+
+def _select(source: Source, plan: Plan, watch: Watch, keep: bool) -> tuple[Outcome, Fit | None]:
+    """The best penalties and epoch by the watched rows and, if `keep`, the model at that point."""
+    assert plan.penalties is not None
+    start = source.solvers(plan)
+    kept: dict[float, Fit] = {}
+
+    def attempt(penalties: Penalties) -> Outcome:
+        solver = start(penalties)
+
+        def remember(outcome: Outcome) -> None:
+            if keep and (plan.patience or outcome.epochs == plan.epochs) and outcome.loss < min(kept, default=np.inf):
+                kept.clear()
+                kept[outcome.loss] = snapshot(solver, outcome)
+
+        epochs = plan.most_epochs if plan.patience else plan.epochs
+        return optimise(solver, penalties, epochs, watch, plan.patience, remember)
+
+    return choose_penalties(attempt, plan.penalties, dict(plan.strides)), next(iter(kept.values()), None)
+
+
+def _optimised(source: Source, plan: Plan, watch: Watch | None) -> Fit:
+    assert plan.penalties is not None
+    if watch:
+        fit = _select(source, plan, watch, keep=True)[1]
+        assert fit is not None
+        return fit
+    chosen = Outcome(plan.penalties, plan.epochs)
+    if (plan.patience or plan.strides) and (parts := source.hold_out(plan.seed)):
+        chosen = _select(parts[0], plan, plan.watch(parts[1]), keep=False)[0]
+        del parts
+    # Train again on every row, for as long as was best without the held-out ones.
+    solver = source.solvers(plan)(chosen.penalties)
+    outcome = optimise(solver, chosen.penalties, chosen.epochs)
+    return replace(snapshot(solver, outcome), trace=chosen.trace or outcome.trace)
+
+
+def train(source: Source, plan: Plan, validation: Rows | None = None) -> Fit:
+    watch = None if validation is None else plan.watch(validation)
+    if plan.solver != "mcmc":
+        return _optimised(source, plan, watch)
+    chain = source.solvers(plan)(None)
+    assert isinstance(chain, Sweeps)
+    parameters, trace = sample(chain, plan.epochs, plan.burn_in, plan.draws, watch)
+    return Fit(parameters.with_cold_variance(plan.layout, source.sample()), trace, plan.epochs)

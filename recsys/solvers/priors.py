@@ -1,0 +1,248 @@
+"""Priors on (vector, bias): fixed penalties for ALS and SGD, or learned ones for Gibbs sampling.
+
+An entity's parameters are drawn around Σ xⱼθⱼ of its features. That is the FM equation with a
+richer prior: the entity's departure from the mean is its id's own vector. Parameters travel here
+as rows of width + LANES numbers, with the vector first and the bias in column `width`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from recsys.data.encoded import Block, Layout, Rows
+from recsys.data.sparse import Sparse, offsets
+from recsys.kernels.jit import LANES, aligned, padded
+from recsys.kernels.regress import regress
+from recsys.kernels.solve import Gaussians
+from recsys.kernels.special import fill_normal
+from recsys.parallel import balanced, run
+from recsys.stored import stored
+
+import os
+def K(name, default): return type(default)(os.environ.get(name, default))
+HISTORY, INTERCEPT = "history", "intercept"
+SHORTEST_HISTORY = 12
+COLD_EXPONENT = 0.4
+
+
+@stored
+@dataclass(frozen=True)
+class Penalties:
+    """L2 penalties, against the weighted sum of the rows' losses."""
+
+    factors: float
+    biases: float
+    intercept: float = 0.0
+    side: float = 1.0  # multiplies those of all side and history features
+    groups: dict[str, float] = field(default_factory=dict)  # multipliers, by block or column
+
+    def of_feature(self, group: str) -> float:
+        """The penalty on a side feature, as a multiple of the one on its block's entities."""
+        default = {INTERCEPT: 1.0, HISTORY: K("PH", 3.0)}.get(group, K("PS", 20.0))
+        return default * self.side * self.groups.get(group, 1.0)
+
+
+def growth(mass: np.ndarray, typical: float) -> np.ndarray:
+    """How the penalty grows with a feature's rows: as their square root, from 1 at the `typical` number."""
+    return ((mass / typical) ** K("NU", 0.5)).astype(np.float32)
+
+
+def strength(mass: np.ndarray) -> np.ndarray:
+    """The `growth` of each of a set of features; one with no rows counts as the rarest."""
+    seen = mass[mass > 0] if mass.any() else np.ones(1)
+    return growth(np.maximum(mass, seen.min()), seen.mean())
+
+
+def key(rng: np.random.Generator) -> int:
+    """A seed for a kernel's stream of random numbers."""
+    return int(rng.integers(1 << 62))
+
+
+def normals(rng: np.random.Generator, *shape: int) -> np.ndarray:
+    out = np.empty(shape, np.float32)
+    fill_normal(key(rng), 0, out.reshape(-1))
+    return out
+
+
+def pack(w: np.ndarray, V: np.ndarray) -> np.ndarray:
+    packed = aligned(len(w), V.shape[1] + LANES)
+    packed[:, : V.shape[1]], packed[:, V.shape[1]] = V, w
+    return packed
+
+
+class Spread:
+    """The precision matrix that a group of features shares, under a Wishart hyperprior."""
+
+    def __init__(self, rank: int, variance: float, freedom: float, adaptive: bool = False) -> None:
+        """The hyperprior is worth `freedom` features whose factors are independent, with this
+        `variance`. If `adaptive`, that variance is learned as well."""
+        self.width, self.freedom, self.adaptive = padded(rank), rank + freedom, adaptive
+        self.used = np.array([*range(rank), self.width])
+        self.pairs = np.ix_(self.used, self.used)
+        self.initial = np.array([variance] * rank + [K("BV", 0.1)])
+        self.expected = self.initial.copy()
+        self.set(np.diag(1 / self.expected))
+
+    def set(self, precision: np.ndarray) -> None:
+        self.compact = precision
+        self.precision = np.zeros((self.width + 1, self.width + 1), np.float32)
+        self.precision[self.pairs] = precision
+
+    def fix(self, penalties: Penalties, group: str) -> None:
+        diagonal = [penalties.factors] * (len(self.used) - 1) + [penalties.biases]
+        self.set(penalties.groups.get(group, 1.0) * np.diag(diagonal))
+
+    def scatter(self, packed: np.ndarray) -> np.ndarray:
+        return (packed.T @ packed)[self.pairs].astype(np.float64)
+
+    def draw(self, scatter: np.ndarray, count: float, rng: np.random.Generator) -> None:
+        """Bartlett's construction of the posterior Wishart, given the scatter of `count` departures."""
+        size = len(self.used)
+        scale = scatter + np.diag(self.expected * self.freedom + 1e-5 * np.diag(scatter))
+        root = np.tril(rng.standard_normal((size, size)), -1)
+        np.fill_diagonal(root, np.sqrt(rng.chisquare(self.freedom + count - np.arange(size))))
+        root = np.linalg.solve(np.linalg.cholesky(scale).T, root)
+        self.set(root @ root.T)
+        for part in (slice(-1), slice(-1, None)) if self.adaptive else ():
+            if len(pull := self.freedom * np.diag(self.compact)[part] / 2):
+                shape = 1 + self.freedom * len(pull) / 2
+                self.expected[part] = rng.gamma(shape) / (1 / self.initial[part][0] + pull.sum())
+
+    def noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """`count` packed draws from the zero-mean normal with this precision."""
+        colour = np.zeros((len(self.used), self.width + LANES), np.float32)
+        colour[:, self.used] = np.linalg.inv(np.linalg.cholesky(self.compact))
+        return normals(rng, count, len(self.used)) @ colour
+
+
+class Regression:
+    """The weighted ridge regression of a block's parameters on its entities' features."""
+
+    def __init__(self, columns: Sparse, groups: dict[str, int], weight: np.ndarray, spread: Spread) -> None:
+        self.columns, self.groups, self.spread = columns, groups, spread
+        self.weight = weight.astype(np.float32)
+        self.effect = aligned(columns.rows, spread.width + LANES)
+        self.mean = aligned(len(weight), spread.width + LANES)
+        self.penalty = np.full(len(groups), 10.0)  # each group's precision, as a multiple of the block's
+        self.passes = balanced(columns.counts + 1, 1, 5e6, 5e6)
+
+    def update(self, parameters: np.ndarray, rng: np.random.Generator | None) -> None:
+        """Draw the effects and their priors or, with no `rng`, move the effects towards their optimum."""
+        residual = np.subtract(parameters, self.mean, out=self.mean)
+        sizes = list(self.groups.values())
+        penalty = np.repeat(self.penalty, sizes).astype(np.float32)
+        noise = self.spread.noise(len(self.effect), rng) if rng else np.zeros_like(self.effect)
+        for span in self.passes:
+            regress(span.start, span.stop, self.columns, self.weight, penalty, noise, self.effect, residual)
+        if rng:
+            scatters = np.array([self.spread.scatter(part) for part in np.split(self.effect, np.cumsum(sizes[:-1], dtype=int))])
+            scatter = self.spread.scatter(residual * np.sqrt(self.weight)[:, None])
+            scatter += (self.penalty[:, None, None] * scatters).sum(0)
+            self.spread.draw(scatter, float(self.weight.sum()) + len(self.effect), rng)
+            rate = K("GB", 1.0) * 1 + (scatters * self.spread.compact).sum((1, 2)) / 2
+            self.penalty = rng.gamma(1 + np.array(sizes) * len(self.spread.used) / 2) / rate
+        np.subtract(parameters, residual, out=self.mean)
+
+
+def with_intercept(features: Sparse) -> Sparse:
+    """Entities' features, after a first one that all of them have."""
+    return Sparse.beside([Sparse.single(np.zeros(features.rows, int)), features], [1, 0], features.rows)
+
+
+class BlockPrior:
+    """The prior of a block's entities: two regressions of their parameters.
+
+    `warm` uses side features and any history. `cold` uses side features alone, and predicts
+    entities that have no rows; it leans towards active entities, because a row about a new entity
+    is more likely to be about one that will be active. A short history is unlike those that `warm`
+    learns from, and would mark every new item as an unpopular one, so such entities use `cold` too.
+    """
+
+    def __init__(self, block: Block, mass: np.ndarray, history: Sparse | None, rank: int, variance: float,
+                 penalties: Penalties | None) -> None:  # fmt: skip
+        """`history`: for each entity of the other block, the entities of this one that it met."""
+        groups = {INTERCEPT: 1, **block.groups}
+        columns = with_intercept(block.features).transpose(sum(groups.values()))
+        self.strength = strength(mass) if penalties else np.ones(len(block), np.float32)
+        self.unseen = mass == 0
+        self.typical_mass = float(mass.sum() / max(np.count_nonzero(mass), 1))
+        active = mass**COLD_EXPONENT
+        active *= active.sum() / max(active @ active, 1e-30)  # to sum to their effective number
+        self.cold = Regression(columns, groups, active, Spread(rank, variance, K("DF", 200.0), bool(K("BA", 0))))
+        self.thin = self.unseen
+        if history is not None:
+            length = np.bincount(history.column, minlength=len(block))
+            if (length >= SHORTEST_HISTORY).mean() > 0.02:
+                self.thin = length < SHORTEST_HISTORY
+                share = (np.maximum(length, 1) ** -0.5).astype(np.float32)
+                columns = Sparse.below([columns, history._replace(value=share[history.column])])
+                groups = {**groups, HISTORY: history.rows}
+        self.warm = Regression(columns, groups, self.strength * ~self.thin, Spread(rank, variance, K("DF", 200.0), bool(K("BA", 0))))
+        self.regressions = [self.warm, self.cold]
+        if penalties:
+            for regression in self.regressions:
+                regression.spread.fix(penalties, block.name)
+                regression.penalty = np.array([penalties.of_feature(group) for group in regression.groups])
+
+    def gaussians(self) -> Gaussians:
+        mean = np.where(self.thin[:, None], self.cold.mean, self.warm.mean) if self.thin.any() else self.warm.mean
+        precision = np.stack([regression.spread.precision for regression in self.regressions])
+        return Gaussians(mean, precision, self.thin.astype(np.int32), self.strength)
+
+    def start_from(self, w: np.ndarray, V: np.ndarray) -> None:
+        """Take these effects of the side features as the regressions' starting point."""
+        for regression in self.regressions:
+            regression.effect[: len(w)] = pack(w, V)
+            regression.mean[:] = regression.columns.scipy(len(self.thin)).T @ regression.effect
+
+    def predict_unseen(self, w: np.ndarray, V: np.ndarray) -> None:
+        """Give the entities that have no rows the parameters that their features suggest."""
+        mean = self.cold.mean[self.unseen]
+        w[self.unseen], V[self.unseen] = mean[:, V.shape[1]], mean[:, : V.shape[1]]
+
+
+def update_blocks(priors: list[BlockPrior], starts: list[int], w: np.ndarray, V: np.ndarray,
+                  rng: np.random.Generator | None, threads: int) -> None:  # fmt: skip
+    """Update all the blocks' regressions, which are independent given the entities' parameters."""
+    parameters = pack(w[: starts[len(priors)]], V[: starts[len(priors)]])
+    tasks = [
+        (regression, parameters[starts[b] : starts[b + 1]], rng and np.random.default_rng(key(rng)))
+        for b, prior in enumerate(priors)
+        for regression in prior.regressions
+    ]
+    tasks.sort(key=lambda task: -len(task[0].columns.column))
+    worth_threads = parameters.size + sum(len(task[0].columns.column) for task in tasks) * V.shape[1] > 1e6
+    run(lambda task: task[0].update(*task[1:]), tasks, threads if worth_threads else 1)
+
+
+class FieldPrior:
+    """The zero-mean prior of the rows' own features, with one precision for each field."""
+
+    def __init__(self, groups: dict[str, int], mass: np.ndarray, rank: int, variance: float,
+                 penalties: Penalties | None) -> None:  # fmt: skip
+        self.starts = offsets(list(groups.values()))
+        self.kind = np.repeat(np.arange(len(groups), dtype=np.int32), list(groups.values()))
+        self.spreads = [Spread(rank, variance, K("FDF", 20.0), bool(K("FA", 1))) for _ in groups]
+        self.mean = aligned(len(mass), padded(rank) + LANES)
+        self.strength = strength(mass) if penalties else np.ones(len(mass), np.float32)
+        if penalties:
+            for group, spread in zip(groups, self.spreads, strict=True):
+                spread.fix(penalties, group)
+
+    def draw(self, w: np.ndarray, V: np.ndarray, rng: np.random.Generator) -> None:
+        for spread, part in zip(self.spreads, np.split(pack(w, V), self.starts[1:-1]), strict=True):
+            spread.draw(spread.scatter(part), len(part), rng)
+
+    def gaussians(self) -> Gaussians:
+        return Gaussians(self.mean, np.stack([s.precision for s in self.spreads]), self.kind, self.strength)
+
+
+def histories(layout: Layout, rows: Rows, wanted: bool) -> list[Sparse | None]:
+    """Each block's `history` argument: SVD++'s implicit feedback (Koren 2008), and its flip."""
+    if not wanted or len(layout.blocks) != 2:
+        return [None] * len(layout.blocks)
+    users, items = map(len, layout.blocks)
+    seen = Sparse.of_pairs(rows.index[:, 0], rows.index[:, 1], np.ones(len(rows), np.float32), (users, items))
+    return [seen.transpose(items), seen]

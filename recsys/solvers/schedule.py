@@ -1,0 +1,102 @@
+"""The order in which SGD's threads visit the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass
+from itertools import pairwise
+from typing import Protocol
+
+import numpy as np
+
+from recsys.data.encoded import Layout, Rows
+from recsys.data.sparse import Sparse
+from recsys.kernels.grouping import group, shuffle
+from recsys.kernels.jit import Array
+from recsys.kernels.steps import Batch
+from recsys.solvers.link import Link
+from recsys.solvers.priors import K, histories, key
+from recsys.solvers.terms import Terms
+
+MAX_SHARDS = 8  # averaging more copies than this slows learning more than it speeds an epoch
+_RUN = 256  # rows that stay together when an epoch's order is shuffled
+_LEAST_SHARD = 20_000  # rows
+_MOST_ROUND = 1.5e8  # in the units of `Terms.cost`: a fraction of a second
+
+
+def shard_count(rows: int, threads: int) -> int:
+    return int(np.clip(rows // _LEAST_SHARD, 1, min(threads, MAX_SHARDS)))
+
+
+@dataclass(frozen=True)
+class Totals:
+    """Sums over training rows."""
+
+    rows: int
+    weight: float
+    target: float
+    squares: float  # of the features' values
+    counts: Array  # (slots,) the rows that have each
+
+    @classmethod
+    def of(cls, layout: Layout, rows: Rows) -> Totals:
+        counts = [np.bincount(rows.index[:, b], minlength=len(block)) for b, block in enumerate(layout.blocks)]
+        counts.append(np.bincount(rows.entries.column, minlength=sum(layout.groups.values())))
+        squares = rows.index.size + float(rows.entries.value @ rows.entries.value)
+        weight = len(rows) if rows.weight is None else float(rows.weight.sum())
+        target = float(rows.targets.sum() if rows.weight is None else rows.targets @ rows.weight)
+        return cls(len(rows), weight, target, squares, np.concatenate(counts))
+
+    def __add__(self, other: Totals) -> Totals:
+        return Totals(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+
+class Feed(Protocol):
+    """Training rows, wherever they are."""
+
+    shards: int
+    totals: Totals
+    histories: list[Sparse | None]
+
+    def schedules(self, rng: np.random.Generator) -> Iterable[Schedule]: ...
+
+
+class Schedule:
+    """Rows in memory, shuffled into a cell for each pair of strata. Several fits can share them."""
+
+    def __init__(self, layout: Layout, rows: Rows, link: Link, shards: int, history: bool, seed: int) -> None:
+        self.shards, self.totals = shards, Totals.of(layout, rows)
+        self.histories = histories(layout, rows, history)
+        self.features_per_row = len(layout.blocks) + len(rows.entries.column) / len(rows)
+        order = np.arange(len(rows), dtype=np.int32)
+        shuffle(key(np.random.default_rng(seed)), order)
+        self.turns = shards if layout.blocks else 1
+        self.bounds = np.arange(shards + 1) * len(rows) // shards
+        if self.turns > 1:
+            cell = np.zeros(len(rows), np.uint8)
+            for b, stride in enumerate((shards, 1)):
+                counts = np.cumsum(self.totals.counts[layout.starts[b] : layout.starts[b + 1]])
+                stratum = np.minimum(counts * shards // len(rows), shards - 1).astype(np.uint8)
+                cell += (stride * stratum).take(rows.index[:, b])
+            self.bounds, within = group(cell.take(order), shards**2)
+            order = order.take(within)
+        rows = Rows(rows.index, rows.entries, link.internal(rows.targets), rows.weight).take(order)
+        self.batch = Batch(*layout.slots(rows), rows.targets, rows.weights)
+
+    def schedules(self, rng: np.random.Generator) -> Iterable[Schedule]:
+        return [self]
+
+    def rounds(self, terms: Terms, rng: np.random.Generator) -> list[list[Array]]:
+        """One epoch: for each round and each thread, the (start, stop) of its runs of rows."""
+        shards, turns = self.shards, self.turns
+        work = len(self.batch.y) * terms.cost(self.features_per_row) / (shards * turns)
+        pieces = max(int(work // _MOST_ROUND) + 1, K("PIECES", 2) if turns > 1 else K("FP", 1))
+        cells = []
+        for start, stop in pairwise(self.bounds):
+            starts = rng.permutation(np.arange(start, stop, _RUN))
+            cells.append(np.array_split(np.stack([starts, np.minimum(starts + _RUN, stop)], axis=1), pieces))
+        return [
+            [cells[t * turns + (t + turn) % turns][piece] for t in range(shards)]
+            for piece in range(pieces)
+            for turn in rng.permutation(turns)
+        ]

@@ -1,0 +1,71 @@
+"""A set of features that one pass updates: a block's entities, or the rows' own features."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from recsys.data.sparse import Sparse
+from recsys.kernels.grouping import exclusive_runs, group
+from recsys.kernels.solve import Gaussians, Members, Targets, solve, workspace
+from recsys.parallel import balanced, run
+
+_LEAST_TASK, _MOST_TASK = 6e6, 2e9  # multiply-adds, roughly
+
+
+class FeatureSet:
+    def __init__(self, base: int, members: Members, run_of: np.ndarray | None, rank: int, threads: int) -> None:
+        """`run_of` numbers the runs of features that share no row; None if the whole set is one."""
+        self.base, self.members, self.rank, self.threads = base, members, rank, threads
+        size = max(rank, 16) ** 2 + 256 * members.partners.shape[1]
+        cost = size * (np.diff(members.indptr) + max(rank, 16))
+        edges = [0, len(cost)] if run_of is None else [0, *(np.flatnonzero(np.diff(run_of)) + 1), len(cost)]
+        # Each stage runs its spans at once. Features are updated in order within a span, so runs
+        # too small to share out are merged, with the same result.
+        self.stages: list[list[slice]] = []
+        pending = 0.0
+        for start, stop in zip(edges, edges[1:], strict=False):  # noqa: RUF007
+            total = float(cost[start:stop].sum())
+            if total >= 2 * _LEAST_TASK:
+                parts = balanced(cost[start:stop], threads, _LEAST_TASK, _MOST_TASK)
+                self.stages.append([slice(int(start) + s.start, int(start) + s.stop) for s in parts])
+                pending = 0
+            elif 0 < pending < _MOST_TASK:
+                self.stages[-1] = [slice(self.stages[-1][0].start, int(stop))]
+                pending += total
+            else:
+                self.stages.append([slice(int(start), int(stop))])
+                pending = total
+
+    @classmethod
+    def of_block(cls, block: int, slots: np.ndarray, base: int, size: int, rank: int, threads: int) -> FeatureSet:
+        indptr, order = group(slots[:, block] - base, size)
+        partners = np.delete(slots, block, axis=1).take(order, axis=0)
+        return cls(base, Members(indptr, order, np.zeros(0, np.float32), partners), None, rank, threads)
+
+    @classmethod
+    def of_entries(cls, entries: Sparse, slots: np.ndarray, base: int, size: int, rank: int, threads: int) -> FeatureSet:
+        indptr, row, value = entries.transpose(size)
+        run_of = np.empty(size, np.int64)
+        exclusive_runs(indptr, row, np.full(entries.rows, -1, np.int32), run_of)
+        return cls(base, Members(indptr, row, value, slots.take(row, axis=0)), run_of, rank, threads)
+
+    @property
+    def slots(self) -> slice:
+        return slice(self.base, self.base + len(self.members.indptr) - 1)
+
+    def mass(self, weight: np.ndarray | None) -> np.ndarray:
+        """The weight of each feature's rows."""
+        if weight is None:
+            return np.diff(self.members.indptr).astype(np.float64)
+        return np.diff(np.concatenate([[0], np.cumsum(weight[self.members.row], dtype=np.float64)])[self.members.indptr])
+
+    def update(self, targets: Targets, prior: Gaussians, w: np.ndarray, V: np.ndarray, noise: float = 0.0,
+               keep: float = 0.0, key: int = 0) -> None:  # fmt: skip
+        """See `recsys.kernels.solve.solve`."""
+
+        def work(span: slice) -> None:
+            solve(span.start, span.stop, self.base, self.rank, self.members, targets, prior,
+                  noise, keep, key, w, V, *workspace(V.shape[1]))  # fmt: skip
+
+        for stage in self.stages:
+            run(work, stage, self.threads)
