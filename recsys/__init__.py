@@ -57,12 +57,12 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    if name == "studies":
-        return import_module("recsys.studies")
+    if name in ("studies", "cluster"):
+        return import_module(f"recsys.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'recsys' has no attribute {name!r}")
     return getattr(import_module(f"recsys.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
-    return [*__all__, "studies", "__version__"]
+    return [*__all__, "cluster", "studies", "__version__"]

@@ -69,7 +69,7 @@ class Dataset:
         self.schema, sides = infer_schema(
             frame, {"user": users, "item": items}, named, context, types or {}, scale, decimal, date_format
         )
-        self.frame = conform(frame, self.schema, labelled="target" in self.schema.roles or "tag" in self.schema.roles)
+        self.frame = conform(frame, self.schema, labelled=True)
         self.users, self.items = sides.get("user"), sides.get("item")
         self.name = name
 
@@ -88,7 +88,7 @@ class Dataset:
 
     @classmethod
     def of_schema(cls, table: Any, schema: Schema, users: Any = None, items: Any = None, *,
-                  labelled: bool = True, name: str = "table") -> Dataset:  # fmt: skip
+                  labelled: bool | None = True, name: str = "table") -> Dataset:  # fmt: skip
         """New rows, read by the roles and types of an earlier table."""
         data = cls.__new__(cls)
         data.schema, data.name = schema, name
@@ -97,7 +97,7 @@ class Dataset:
         data.items = None if items is None else side_table(items, "item", schema.roles.get("item"))
         return data
 
-    def read_as(self, schema: Schema, users: Any = None, items: Any = None, *, labelled: bool = True) -> Dataset:
+    def read_as(self, schema: Schema, users: Any = None, items: Any = None, *, labelled: bool | None = True) -> Dataset:
         """These rows by another table's roles and types, with other side tables where given."""
         if (self.matrix is not None) != (not set(schema.roles) - {"target", "weight"} and not schema.features):
             kinds = ("a table", "sparse rows") if self.matrix is None else ("sparse rows", "a table")
@@ -115,9 +115,13 @@ class Dataset:
         return "user" in self.schema.roles and "item" in self.schema.roles
 
     @property
+    def is_labelled(self) -> bool:
+        return "target" in self.schema.roles and self.schema.name("target") in self.frame
+
+    @property
     def y(self) -> np.ndarray:
         """The targets: ratings, or 0 and 1."""
-        if "target" not in self.schema.roles or self.schema.name("target") not in self.frame:
+        if not self.is_labelled:
             raise InputError(
                 "the data has no target column, and the models need a rating, or a click with both "
                 "outcomes, for each row; name its column with the target option"
@@ -148,6 +152,12 @@ class Dataset:
         part._folds = {}
         return part
 
+    def unlabelled(self) -> Dataset:
+        """The same rows without their targets."""
+        data = copy.copy(self)
+        data.frame = self.frame.drop(columns=self.schema.name("target"), errors="ignore")
+        return data
+
     def without(self, *columns: str) -> Dataset:
         """The same rows, with these feature columns, or `timestamp`, no longer used."""
         for column in columns:
@@ -160,6 +170,8 @@ class Dataset:
         roles = {r: name for r, name in self.schema.roles.items() if r != "time" or "timestamp" not in columns}
         data = copy.copy(self)
         data.schema = replace(self.schema, features=features, roles=roles)
+        data.frame = self.frame.drop(columns=[c for c in columns if c in self.schema.kinds("context") or c == "timestamp"])
+        data.users, data.items = (t if t is None else t.drop(columns=t.columns[1:].intersection(columns)) for t in (self.users, self.items))
         return data
 
     @property
@@ -187,6 +199,10 @@ class Dataset:
         if not 2 <= folds <= rank.max(initial=-1) + 1:
             raise InputError(f"cannot make {folds} folds: there must be from 2 to {rank.max(initial=-1) + 1}")
         return ((self.take(rank % folds != k), self.take(rank % folds == k)) for k in range(folds))
+
+    @property
+    def fold_names(self) -> list[str]:
+        return list(self._folds)
 
     def fold(self, name: str) -> tuple[Dataset, Dataset]:
         """(train, test) of one of the data set's published folds, such as MovieLens 100K's "u1"."""

@@ -28,6 +28,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.index)
 
+    @classmethod
+    def join(cls, parts: list[Rows]) -> Rows:
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()}
+        return cls(entries=Sparse.below([part.entries for part in parts]), **arrays)
+
     def _arrays(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name) for name in ("index", "y", "weight", "seconds")}
         return {name: array for name, array in arrays.items() if array is not None}

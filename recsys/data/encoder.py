@@ -13,6 +13,7 @@ from recsys.data.encoded import Block, Layout, Rows
 from recsys.data.features import Features, MatrixFeatures
 from recsys.data.ids import Vocabulary
 from recsys.data.matrix import Matrix
+from recsys.data.schema import Schema
 from recsys.data.sides import Side
 from recsys.data.sparse import Sparse, moved
 from recsys.errors import InputError
@@ -94,11 +95,11 @@ class Encoder:
             groups |= {f"{role}.{name}" if name in groups else name: size for name, size in part.groups.items()}
         return groups
 
-    def layout(self, catalog: Catalog | None, data: Dataset) -> Layout:
+    def layout(self, catalog: Catalog | None, schema: Schema) -> Layout:
         if catalog is None or not self.recipe.blocks:
             return Layout([], self.groups)
         pairs = zip(self.sides, catalog.ids, strict=True)
-        return Layout([Block(s.role, s.of(ids.labels, None, data.schema), s.features.groups) for s, ids in pairs], self.groups)
+        return Layout([Block(s.role, s.of(ids.labels, None, schema), s.features.groups) for s, ids in pairs], self.groups)
 
     def _rows(self, data: Dataset, index: np.ndarray, entries: Sparse) -> Rows:
         if not self.recipe.blocks and len(self.parts) > 1:
@@ -139,6 +140,11 @@ class Encoder:
         if isinstance(self.own, Features):
             return replace(self, own=self.own.extend(data.frame, data.schema, self.recipe.min_count))
         return replace(self, own=self.own.extend(_matrix(data), self.recipe.min_count))
+
+    def union(self, other: Encoder) -> Encoder:
+        """With the features that another extension of the same encoder has gained."""
+        features = self.parts[0].union(other.parts[0])
+        return replace(self, own=features if isinstance(self.own, Features) else self.own.with_features(features))
 
     def places_in(self, extended: Encoder) -> np.ndarray:
         """Where each own feature stands among the `extended` ones."""

@@ -76,6 +76,13 @@ class Features:
         tokens = (column.tokens(frame, schema) for column in self.columns)
         return Features([c.learn(t.labels, t.counts, min_count) for c, t in zip(self.columns, tokens, strict=True)])
 
+    def union(self, other: Features) -> Features:
+        return Features([
+            replace(column, vocabulary=column.vocabulary.extend(more.vocabulary.labels))
+            if column.vocabulary is not None and more.vocabulary is not None else column
+            for column, more in zip(self.columns, other.columns, strict=True)
+        ])  # fmt: skip
+
 
 def _infer_fields(matrix: Matrix, used: np.ndarray) -> np.ndarray:
     """One-hot fields laid side by side are recognised; any other matrix is a single field."""
@@ -124,8 +131,8 @@ class MatrixFeatures:
             entries = entries._replace(value=entries.value / divisor[entries.column])
         return learned, entries
 
-    def _members(self, matrix: Matrix) -> list[np.ndarray]:
-        """For each column, which of the matrix's keys are its own."""
+    def fields_of(self, matrix: Matrix) -> np.ndarray:
+        """The column that each of the matrix's keys belongs to, or -1."""
         if matrix.fielded != self.fielded:
             have, want = ("libffm", "libFM") if matrix.fielded else ("libFM", "libffm")
             raise InputError(f"the model was trained on {want}-style rows, but these are {have}-style")
@@ -133,6 +140,11 @@ class MatrixFeatures:
         owner = self.owners[run]
         if self.fielded:
             owner = np.where(matrix.keys >> FIELD_SHIFT == self.starts[run] >> FIELD_SHIFT, owner, -1)
+        return owner
+
+    def _members(self, matrix: Matrix) -> list[np.ndarray]:
+        """For each column, which of the matrix's keys are its own."""
+        owner = self.fields_of(matrix)
         order = np.argsort(owner, kind="stable")
         return np.split(order, np.searchsorted(owner[order], np.arange(len(self.features.columns))))[1:]
 
@@ -148,7 +160,9 @@ class MatrixFeatures:
     def extend(self, matrix: Matrix, min_count: int) -> MatrixFeatures:
         counts = np.bincount(matrix.entries.column, minlength=len(matrix.keys))
         pairs = zip(self.features.columns, self._members(matrix), strict=True)
-        features = Features([column.learn(matrix.keys[m], counts[m], min_count) for column, m in pairs])
+        return self.with_features(Features([column.learn(matrix.keys[m], counts[m], min_count) for column, m in pairs]))
+
+    def with_features(self, features: Features) -> MatrixFeatures:
         divisor = np.ones(len(features) if len(self.divisor) else 0, np.float32)
         if len(divisor):
             divisor[moved(self.features.sizes, features.sizes)] = self.divisor

@@ -112,22 +112,31 @@ def _name_positions(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     return frame.set_axis(fitting[0], axis=1)
 
 
-def conform(frame: pd.DataFrame, schema: Schema, *, labelled: bool) -> pd.DataFrame:
+def named_for_people(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """A table with no header gets the names of its columns' roles, or of the training table's."""
+    if not table.shape[1] or not is_headerless(map(str, table.columns)):
+        return table
+    roles = {name: schema.name(role) for role, name in schema.roles.items()}
+    return _name_positions(table, schema).rename(columns=lambda name: roles.get(name, name) if name.isdigit() else name)
+
+
+def conform(frame: pd.DataFrame, schema: Schema, *, labelled: bool | None) -> pd.DataFrame:
     """The columns of `frame` that the schema uses, checked and under their fixed names.
 
-    The time may be absent. Without `labelled`, the target and the weight are not looked at.
+    The time may be absent. If `labelled` is False, the target and the weight are not looked at; if
+    it is None, the target may be absent too.
     """
     if frame.shape[1] and is_headerless(frame.columns) and list(frame.columns) != schema.columns:
         frame = _name_positions(frame, schema)
     readers = {"target": _target, "weight": _weights, "time": _times}
     columns = {}
     for role in ("user", "item", "tag", "target", "time", "weight"):
-        if role not in schema.roles or (not labelled and role in ("target", "weight", "tag")):
+        if role not in schema.roles or (labelled is False and role in ("target", "weight", "tag")):
             continue
         if (source := locate(frame, schema, role)) is not None:
             read = readers.get(role, lambda column, _: _ids(column))
             columns[schema.name(role)] = read(frame[source], schema)
-        elif role not in ("time", "weight"):
+        elif role not in ("time", "weight") and (labelled or role != "target"):
             raise _absent(f"{role} column {schema.roles[role]!r}", frame)
     for name in schema.kinds("context"):
         if (source := find_column(frame.columns, name)) is None:

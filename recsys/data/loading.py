@@ -105,11 +105,11 @@ class Stream:
             format = format or named_formats.recognise(frame) or "table"
             yield frame, named_formats.DESCRIBE[format](frame) if format in named_formats.DESCRIBE else (frame, {})
 
-    def chunks(self, schema: Schema | None = None, *, labelled: bool = True) -> Iterator[Dataset]:
+    def chunks(self, schema: Schema | None = None, *, labelled: bool | None = True) -> Iterator[Dataset]:
         """The rows, read as `schema` says, or else as the first chunk suggests."""
         return (data for _, data in self.shown_chunks(schema, labelled=labelled))
 
-    def shown_chunks(self, schema: Schema | None = None, *, labelled: bool = True) -> Iterator[tuple[pd.DataFrame, Dataset]]:
+    def shown_chunks(self, schema: Schema | None = None, *, labelled: bool | None = True) -> Iterator[tuple[pd.DataFrame, Dataset]]:
         """Each of `chunks` after its columns as they are in the file."""
         path, format = self._file()
         if format in sparse_text.SHAPES:
@@ -161,7 +161,7 @@ def load(source: str | os.PathLike[str], **options: Any) -> Dataset:
     return next(file.chunks()) if data is None else data
 
 
-def load_like(source: str | os.PathLike[str], schema: Schema, *, labelled: bool, **options: Any) -> Dataset:
+def load_like(source: str | os.PathLike[str], schema: Schema, *, labelled: bool | None, **options: Any) -> Dataset:
     """Read further rows by the roles and types of earlier ones."""
     file = Stream.of(source, options)
     data = _movielens(file)

@@ -16,7 +16,7 @@ from recsys.data.matrix import FIELD_SHIFT, Matrix
 from recsys.data.sparse import Sparse, offsets
 from recsys.errors import InputError
 from recsys.limits import MAX_TARGET
-from recsys.parallel import run, thread_count
+from recsys.parallel import balanced, run, thread_count
 
 SHAPES = {"libfm": "index:value", "libffm": "field:index:value"}
 _LINE = {
@@ -98,25 +98,23 @@ def write_rows(file: IO[bytes], y: np.ndarray | None, entries: Sparse, keys: np.
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    from recsys.parallel import balanced
+    from recsys.data.writing import as_lines, join
 
     def words(values: np.ndarray) -> pa.Array:
         return pa.array(values).cast(pa.large_string())
-
-    def join(*parts: pa.Array | str, between: str) -> pa.Array:
-        scalars = [pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in (*parts, between)]
-        return pc.binary_join_element_wise(*scalars)
 
     names = words(keys) if fields is None else join(words(fields), words(keys), between=":")
     for span in balanced(entries.counts + 1, 1, 1e6, 1e6):
         part = entries.span(span)
         key = keys[part.column]
-        if (np.diff(key)[np.diff(part.row) == 0] < 0).any():  # svmlight readers want ascending indices
-            order = np.lexsort((key, part.row))
-            part = Sparse(part.indptr, part.column[order], part.value[order])
+        if fields is None and (np.diff(key)[np.diff(part.row) == 0] <= 0).any():
+            # svmlight readers want each index once, in ascending order.
+            _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+            merged = part.renumber(place[part.column]).scipy(len(first)).copy()
+            merged.sum_duplicates()
+            part = Sparse(merged.indptr.astype(np.int64), first[merged.indices], merged.data)
         values = pa.array(part.value).dictionary_encode()
         tokens = join(names.take(part.column), words(values.dictionary).take(values.indices), between=":")
         lines = pc.binary_join(pa.LargeListArray.from_arrays(part.indptr, tokens), pa.scalar(" ", pa.large_string()))
         # These formats have no way to leave a target out, and their tools expect a stand-in.
-        lines = join(join("0" if y is None else words(y[span]), lines, between=" "), "\n", between="")
-        file.write(lines.buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()])
+        file.write(as_lines(join("0" if y is None else words(y[span]), lines, between=" ")))

@@ -3,12 +3,16 @@
 import contextlib
 import hashlib
 import math
+import pickle
+import sys
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.core.caching import FunctionCache
 
 Array = np.ndarray
@@ -40,12 +44,37 @@ class _Cache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         # The base class first imports all of numba's compiler, which these kernels do not need.
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
             return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(OSError):
             super().save_overload(sig, data)
+
+
+class _Compiling(event.Listener):
+    """Says once that a kernel is being compiled, and counts the time that compiling and loading take."""
+
+    def __init__(self) -> None:
+        self.seconds, self.since, self.depth, self.announced = 0.0, 0.0, 0, False
+
+    def on_start(self, happening: Any) -> None:
+        if happening.kind == "numba:compiler_lock":
+            self.since = self.since if self.depth else time.perf_counter()
+            self.depth += 1
+        elif not self.announced and happening.data["dispatcher"].py_func.__module__.startswith(__package__):
+            self.announced = True
+            print("recsys is compiling its kernels for this CPU, which takes some seconds, once.", file=sys.stderr)
+
+    def on_end(self, happening: Any) -> None:
+        if happening.kind == "numba:compiler_lock":
+            self.depth -= 1
+            self.seconds += 0 if self.depth else time.perf_counter() - self.since
+
+
+compiling = _Compiling()
+event.register("numba:compiler_lock", compiling)
+event.register("numba:compile", compiling)
 
 
 def kernel(function: Function) -> Function:

@@ -218,18 +218,27 @@ def _pass_on(e: int, slot: int, bias_change: float, change: Array, members: Memb
 
 @kernel
 def solve(first: int, last: int, base: int, rank: int, members: Members, targets: Targets,
-          prior: Gaussians, noise: float, keep: float, key: int, w: Array, V: Array,
+          prior: Gaussians, noise: float, keep: float, key: int, w: Array, V: Array, shared: Array, collect: bool,
           Z: Array, system: Array, scalars: Array) -> None:  # fmt: skip
     """Update features `first` to `last`, which live in slots `base` + `first`, ... of w and V.
 
     Each moves to mean + keep·(old − mean) + noise·ε, with ε drawn from the conditional's
     covariance: (noise, keep) is (0, 0) for ALS, (1, 0) for Gibbs, and keep < 0 over-relaxes.
+
+    Rows on other machines count through `shared`: (last − first, width + 3, at least 2 and width) or empty,
+    the sufficient statistics. With `collect`, those of `members` are added there and nothing moves.
     """
     width = V.shape[1]
     reach, spread = f32(1 - keep), f32(noise / (1 - keep))
     for e in range(first, last):
         slot = base + e
-        corner, bias_right = _start_from_prior(e, prior, system)
+        if collect:
+            corner = bias_right = f32(0)
+            for j in range(width + 2):
+                for c in range(0, width, LANES):
+                    store(system, (j, c), zero())
+        else:
+            corner, bias_right = _start_from_prior(e, prior, system)
         for start in range(members.indptr[e], members.indptr[e + 1], BATCH):
             count = min(BATCH, members.indptr[e + 1] - start)
             _gather(start, count, members, targets, w, V, Z, scalars)
@@ -240,6 +249,18 @@ def solve(first: int, last: int, base: int, rank: int, members: Members, targets
             more_corner, more_right = _add_borders(Z, count, scalars, system)
             corner += more_corner
             bias_right += more_right
+
+        if len(shared):
+            for j in range(width + 2):
+                for c in range(0, width, LANES):
+                    both = load(system, (j, c)) + load(shared, (e - first, j, c))
+                    store(system, (j, c), both)
+                    store(shared, (e - first, j, c), both)
+            corner += shared[e - first, width + 2, 0]
+            bias_right += shared[e - first, width + 2, 1]
+            shared[e - first, width + 2, 0], shared[e - first, width + 2, 1] = corner, bias_right
+            if collect:
+                continue
 
         bias_inverse = f32(1) / math.sqrt(corner) if corner > 0 else f32(0)
         _eliminate(0, 0, bias_inverse, bias_inverse * bias_right, system)

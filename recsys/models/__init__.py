@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from importlib import import_module
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from recsys.errors import unknown
 
@@ -23,9 +24,10 @@ MODELS = {
 }
 
 
-def model_class(name: str) -> type[Model]:
+def model_class(name: str, also: Iterable[str] = ()) -> type[Model[Any]]:
+    """`also`: further names to offer if this one is unknown."""
     if name not in MODELS:
-        raise unknown("model", name, MODELS)
+        raise unknown("model", name, [*MODELS, *also])
     module, cls = MODELS[name]
     return getattr(import_module(f"recsys.models.{module}"), cls)
 

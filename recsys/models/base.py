@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import os
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, get_args
 
 from recsys.data.catalog import Catalog
 from recsys.data.schema import Schema
@@ -33,6 +33,12 @@ class NotFittedError(InputError, AttributeError):
 class Model(Configurable, Generic[State]):
     seed: int = setting(0, "Fixes every random choice.")
     threads: int | None = setting(None, "Threads to use; by default, one for each core.", low=1, high=MAX_THREADS)
+
+    @classmethod
+    def state_class(cls) -> type:
+        """The class of `learned_`, as the model's declaration gives it."""
+        bases = (base for ancestor in cls.__mro__ for base in vars(ancestor).get("__orig_bases__", ()))
+        return next(state for base in bases for state in get_args(base) if isinstance(state, type))
 
     @property
     def learned_(self) -> State:

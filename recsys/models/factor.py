@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from recsys.data.dataset import Dataset
 from recsys.data.encoded import Layout, Rows
 from recsys.data.encoder import Encoder, Recipe
 from recsys.data.inputs import effective_weights, is_stream, later_rows, training_rows
@@ -22,12 +23,12 @@ from recsys.models.settings import setting
 from recsys.parallel import serial_blas
 from recsys.solvers.link import Link, link_for
 from recsys.solvers.plan import Fit, InMemory, Plan, Source, descents, snapshot, train
-from recsys.solvers.priors import HISTORY, K, Penalties
+from recsys.solvers.priors import HISTORY, Penalties
 from recsys.solvers.schedule import Schedule, shard_count
 from recsys.solvers.terms import Terms
 from recsys.solvers.training import Trace, optimise
 
-MOST_EPOCHS = 200
+MOST_EPOCHS = 100
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class Shape:
     features_per_row: float
     blocks: bool
     binary: bool
+    in_memory: bool = True
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class FactorModel(Predictor[LearnedFactors]):
     reg: float | None = setting(None, "L2 penalty for SGD and ALS; by default chosen on held-out rows.", high=1e9)
     reg_bias: float | None = setting(None, "Penalty on the biases w; by default it follows from reg.", high=1e9)
     reg_intercept: float = setting(0.0, "Penalty on the intercept w0.", high=1e9)
-    reg_groups: dict[str, float] | None = setting(None, "Multipliers of the penalties, by column, block or 'history'.")
+    reg_groups: dict[str, float] | None = setting(None, "Multipliers of the penalties, by column, block or '(history)'.")
     learning_rate: float | None = setting(None, "SGD's AdaGrad rate.", above=True, high=1e6)
     early_stopping: bool | None = setting(None, "Stop at the best epoch on held-out rows; by default, unless epochs is set.")
     monitor: str = setting("loss", "What early stopping watches.", choices=("loss", "auc"))
@@ -71,7 +73,7 @@ class FactorModel(Predictor[LearnedFactors]):
     def _solver(self) -> str:
         return "sgd"
 
-    def _recipe(self, binary: bool, streamed: bool) -> Recipe:
+    def _recipe(self, data: Dataset, streamed: bool) -> Recipe:
         raise NotImplementedError
 
     def _terms(self, encoder: Encoder, shape: Shape) -> Terms:
@@ -136,7 +138,7 @@ class FactorModel(Predictor[LearnedFactors]):
         plan = self._refine(plan, shape)
         copies = 1 + (shard_count(shape.rows, plan.threads) if plan.solver == "sgd" else 5 + plan.draws)
         size = (layout.starts[-1] * (terms.width + 6) + terms.extra_slots * 6) * 4 * copies
-        size += shape.rows * terms.width * 4 * (plan.solver != "sgd" and bool(layout.groups))
+        size += shape.rows * terms.width * 4 * (plan.solver != "sgd" and bool(layout.groups) and shape.in_memory)
         remedy = "lower rank, raise min_count or set a smaller hash_size" + self._remedies
         require_memory(size, f"training {type(self).__name__} on {layout.starts[-1]:,} features", remedy)
         return plan
@@ -150,9 +152,9 @@ class FactorModel(Predictor[LearnedFactors]):
             if not len(data):
                 raise InputError("the validation data has no rows")
             watched = replace(encoder.encode(data, common.catalog), y=data.y, weight=weight)
-        return self._learned(common, encoder, train(source, plan, watched))
+        return self._state(common, encoder, train(source, plan, watched))
 
-    def _learned(self, common: LearnedTargets, encoder: Encoder, fit: Fit) -> LearnedFactors:
+    def _state(self, common: LearnedTargets, encoder: Encoder, fit: Fit) -> LearnedFactors:
         if not (np.isfinite(fit.parameters.table.w.sum()) and np.isfinite(fit.parameters.table.V.sum())):
             raise InputError(f"training diverged in epoch {fit.epochs}: lower learning_rate or raise reg")
         return LearnedFactors(
@@ -162,7 +164,7 @@ class FactorModel(Predictor[LearnedFactors]):
 
     def _prepare(self, common: LearnedTargets, rows: Query) -> tuple[Encoder, Plan, Source]:
         data, binary = rows.data, common.schema.binary
-        encoder, layout, encoded = Encoder.learn(data, common.catalog, self._recipe(binary, False))
+        encoder, layout, encoded = Encoder.learn(data, common.catalog, self._recipe(data, False))
         encoded = replace(encoded, y=data.y, weight=rows.weight)
         if binary:
             warn_of_leaks(layout, encoded)
@@ -212,7 +214,7 @@ class FactorModel(Predictor[LearnedFactors]):
         if not len(data):
             return learned
         encoder = learned.encoder.extend(data).with_sides(data)
-        layout = encoder.layout(common.catalog, data)
+        layout = encoder.layout(common.catalog, common.schema)
         encoded = replace(encoder.encode(data, common.catalog, rows.index), y=data.y, weight=rows.weight)
         shape = Shape(len(data), len(layout.blocks) + len(encoded.entries.column) / len(data), bool(layout.blocks), common.schema.binary)
         plan = self._plan(common, encoder, layout, shape, learned.parameters.link)
@@ -225,7 +227,7 @@ class FactorModel(Predictor[LearnedFactors]):
         solver = descents(plan, feed)(penalties)
         solver.resume(learned.parameters, learned.momentum, self._places(common, encoder))
         fit = snapshot(solver, optimise(solver, solver.penalties, epochs))
-        return self._learned(common, encoder, replace(fit, epochs=learned.epochs + epochs))
+        return self._state(common, encoder, replace(fit, epochs=learned.epochs + epochs))
 
     def _fold_in(self, common: LearnedTargets, rows: Query) -> LearnedFactors:
         from recsys.solvers.folding import fold_in
@@ -253,7 +255,7 @@ class FactorModel(Predictor[LearnedFactors]):
         return self.learned_.parameters.link
 
     @property
-    def _has_distribution(self) -> bool:
+    def has_distribution(self) -> bool:
         return self.learned_.solver == "mcmc" or self._link.kind == "binary"
 
     def _expected(self, rows: Query) -> np.ndarray:
@@ -276,16 +278,16 @@ class FactorModel(Predictor[LearnedFactors]):
         return self._summarise(rows, summary).T
 
     def _median(self, rows: Query) -> np.ndarray:
-        return self._quantiles(rows, [0.5])[:, 0] if self._has_distribution else super()._median(rows)
+        return self._quantiles(rows, [0.5])[:, 0] if self.has_distribution else super()._median(rows)
 
     def _interval(self, rows: Query, level: float) -> np.ndarray:
-        if not self._has_distribution:
+        if not self.has_distribution:
             raise self._no_distribution()
         return self._quantiles(rows, [(1 - level) / 2, (1 + level) / 2])
 
     def _probabilities(self, rows: Query) -> np.ndarray:
         link, classes = self._link, self.learned_.scale.levels
-        if not self._has_distribution:
+        if not self.has_distribution:
             raise self._no_distribution()
         if classes is None:
             raise InputError("the target is continuous, so it has no levels to give probabilities to; use interval")
@@ -363,7 +365,11 @@ class FactorModel(Predictor[LearnedFactors]):
         chosen = {"rank": learned.parameters.terms.rank, "epochs": learned.epochs, "likelihood": self._link.kind}
         if learned.penalties is None:
             return chosen | {"draws": learned.parameters.draws}
-        return chosen | {"reg": learned.penalties.factors, "reg_bias": learned.penalties.biases}
+        penalties, sides = learned.penalties, learned.encoder.sides
+        groups = dict(penalties.groups)
+        for name in [HISTORY, *(name for side in sides for name in side.features.groups)] if penalties.side != 1 else ():
+            groups[name] = penalties.side * penalties.groups.get(name, 1.0)
+        return chosen | {"reg": penalties.factors, "reg_bias": penalties.biases, "reg_groups": groups or None}
 
 
 def _columns(trace: Trace) -> dict[str, np.ndarray]:

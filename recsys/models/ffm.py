@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from recsys.data.dataset import Dataset
 from recsys.data.encoder import Encoder, Recipe
 from recsys.data.schema import find_column
 from recsys.errors import InputError, unknown
@@ -15,7 +16,6 @@ from recsys.limits import MAX_FEATURES, MAX_FIELDS, MAX_RANK
 from recsys.models.factor import Defaults, FactorModel, Shape
 from recsys.models.settings import setting
 from recsys.solvers.plan import Plan
-from recsys.solvers.priors import K
 from recsys.solvers.terms import FieldTerms, PairTerms, Terms
 
 STREAM_HASH_SIZE = 1 << 18
@@ -29,7 +29,7 @@ class _Flat(FactorModel):
     min_count: int = setting(2, "Values seen fewer times share one feature, which unseen values get too.", low=1)
     hash_size: int | None = setting(None, "Hash the values into this many features.", low=1, high=MAX_FEATURES)
 
-    def _recipe(self, binary: bool, streamed: bool) -> Recipe:
+    def _recipe(self, data: Dataset, streamed: bool) -> Recipe:
         hash_size = self.hash_size or (STREAM_HASH_SIZE if streamed else None)
         return Recipe(False, normalize=bool(self.normalize), min_count=int(self.min_count), hash_size=hash_size and int(hash_size))
 
@@ -61,11 +61,10 @@ class FFM(_Flat):
         return FieldTerms(int(self.rank), names, field, np.repeat(field, encoder.sizes))
 
     def _defaults(self, shape: Shape) -> Defaults:
-        rate = K("LR", 0.5)
-        return Defaults(5, K("SR", 1e-4), K("SB", 1e-4), K("SS", 4.0), (K("WR", 1.0) * rate, rate), K("PAT", 2))
+        return Defaults(5, 0.002, 0.002, 3.0, (0.15, 1.0), 4)
 
     def _refine(self, plan: Plan, shape: Shape) -> Plan:
-        plan = replace(plan, strides=plan.strides[:K("NS", 1)])
+        plan = replace(plan, strides=plan.strides[:1])
         return plan if self.linear else replace(plan, rates=(0.0, plan.rates[1]))
 
 
@@ -103,8 +102,7 @@ class Poly2(_Flat):
         return PairTerms(int(self.buckets or min(pairs, 1 << 22)), empty).grown(empty, encoder.sizes)
 
     def _defaults(self, shape: Shape) -> Defaults:
-        rate = K("LR", 0.5)
-        return Defaults(5, K("SR", 1e-4), K("SB", 1e-4), K("SS", 4.0), (K("WR", 1.0) * rate, rate), K("PAT", 2))
+        return Defaults(5, 0.002, 0.002, 4.0, (0.15, 0.7))
 
     def _refine(self, plan: Plan, shape: Shape) -> Plan:
         return replace(plan, strides=plan.strides[:1])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from recsys.data.dataset import Dataset
 from recsys.data.encoder import Encoder, Recipe
 from recsys.errors import InputError
 from recsys.limits import MAX_FEATURES, MAX_RANK
@@ -12,7 +13,6 @@ from recsys.models.factor import Defaults, FactorModel, Shape
 from recsys.models.predictor import LearnedTargets
 from recsys.models.settings import setting
 from recsys.solvers.plan import Plan
-from recsys.solvers.priors import K
 from recsys.solvers.terms import FactorTerms, Terms
 
 SOLVERS = ("sgd", "als", "mcmc")
@@ -45,11 +45,12 @@ class _Factorization(FactorModel):
 
     def _defaults(self, shape: Shape) -> Defaults:
         if self.solver == "mcmc":
-            return Defaults(K("S", 200) + int(self.burn_in or 0))
+            return Defaults(200 + int(self.burn_in or 0))
+        # Clicks and plain sparse rows vary far more than ratings in the penalty that suits them.
+        ratings = shape.blocks and not shape.binary
         if self.solver == "als":
-            return Defaults(10, K("AR", 12.0), K("AB", 8.0), K("AS", 1.5), patience=K("PAT", 2))
-        rate = K("LR", 0.3) * (2 / max(shape.features_per_row, 2)) ** K("LE", 0.5)
-        return Defaults(20, K("SR", 0.1), K("SB", 0.1), K("SS", 1.5), (K("WR", 1.0) * rate, rate), K("PAT", 3))
+            return Defaults(12, 12.0, 8.0, 1.5) if ratings else Defaults(12, 20.0, 20.0, 2.5)
+        return Defaults(15, 0.1, 0.05, 1.5, (0.06, 0.2)) if ratings else Defaults(5, 0.1, 0.1, 3.0, (0.04, 0.4), 4)
 
     def _refine(self, plan: Plan, shape: Shape) -> Plan:
         if self.solver != "mcmc":
@@ -72,7 +73,7 @@ class MF(_Factorization):
 
     _needs_pairs = True
 
-    def _recipe(self, binary: bool, streamed: bool) -> Recipe:
+    def _recipe(self, data: Dataset, streamed: bool) -> Recipe:
         return Recipe(features=False)
 
 
@@ -89,7 +90,7 @@ class FM(_Factorization):
     likelihood: str = setting("auto", "By default, ordinal for a few rating levels under MCMC.", choices=("auto", "gaussian", "ordinal", "binary"))
     history: bool | None = setting(None, "Use who rated what as features; by default, except under SGD.")
     time_effects: bool | None = setting(None, "Learn a bias for each of a user's sittings; by default, except under SGD.")
-    min_count: int = setting(1, "Context values seen fewer times share one feature.", low=1)
+    min_count: int | None = setting(None, "Values seen fewer times share one feature; by default 2 in a click table, else 1.", low=1)
     hash_size: int | None = setting(None, "Hash the context values into this many features.", low=1, high=MAX_FEATURES)
 
     def check_settings(self) -> None:
@@ -99,10 +100,11 @@ class FM(_Factorization):
         if self.time_effects and self.solver == "sgd":
             raise InputError("time_effects needs solver='als' or 'mcmc'")
 
-    def _recipe(self, binary: bool, streamed: bool) -> Recipe:
-        times = self.solver != "sgd" and not binary if self.time_effects is None else bool(self.time_effects)
+    def _recipe(self, data: Dataset, streamed: bool) -> Recipe:
+        times = self.solver != "sgd" and not data.schema.binary if self.time_effects is None else bool(self.time_effects)
         hash_size = self.hash_size or (STREAM_HASH_SIZE if streamed else None)
-        return Recipe(times=times, min_count=int(self.min_count), hash_size=hash_size and int(hash_size))
+        min_count = self.min_count or (2 if data.schema.binary and data.matrix is None else 1)
+        return Recipe(times=times, min_count=int(min_count), hash_size=hash_size and int(hash_size))
 
     def _likelihood(self, common: LearnedTargets) -> str:
         levels = 0 if common.scale.levels is None else len(common.scale.levels)

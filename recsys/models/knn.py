@@ -73,7 +73,8 @@ class Voting:
             departures /= np.repeat(self.spreads, counts)
         votes = residuals if rule.center == "baseline" else shifted + origin if rule.center == "none" else departures
         if rule.similarity == "pearson":
-            compared = shifted - np.repeat(shifted[starts], counts)
+            compared = residuals if rule.center == "baseline" else shifted
+            compared = compared - np.repeat(compared[starts], counts)
         else:
             compared = shifted + origin if rule.similarity == "cosine" else residuals
         least = max(rule.min_overlap, 2 if rule.similarity == "pearson_baseline" else 1)
@@ -150,7 +151,7 @@ class _KNN(Predictor[LearnedNeighbours]):
     _side: ClassVar[int]
 
     neighbors: int = setting(40, "How many of the most similar raters vote.", low=1)
-    similarity: str = setting("pearson", "Computed over shared ratings.", choices=SIMILARITIES)
+    similarity: str = setting("pearson", "Computed over shared ratings; Pearson is of the centred ones.", choices=SIMILARITIES)
     center: str = setting("mean", "What is taken from each rating before it votes.", choices=CENTERS)
     normalize: str = setting("weights", "Divide by the sum of similarities, or by their count.", choices=("weights", "count"))
     shrinkage: float = setting(100.0, "A similarity over n shared ratings is scaled by (n − 1) / (n − 1 + this).")
@@ -228,5 +229,5 @@ class ItemKNN(_KNN):
 
     _side = 1
 
-    similarity: str = setting("pearson_baseline", "Computed over shared ratings.", choices=SIMILARITIES)
+    similarity: str = setting("pearson_baseline", "Computed over shared ratings; Pearson is of the centred ones.", choices=SIMILARITIES)
     center: str = setting("baseline", "What is taken from each rating before it votes.", choices=CENTERS)

@@ -16,6 +16,7 @@ from recsys.data.catalog import Catalog
 from recsys.data.dataset import Dataset
 from recsys.data.inputs import effective_weights, is_stream, later_rows, reweighted, training_rows
 from recsys.data.scale import Scale
+from recsys.data.schema import Schema
 from recsys.errors import InputError, unknown, warn
 from recsys.models.base import Learned, Model
 from recsys.parallel import serial_blas
@@ -43,6 +44,14 @@ class Query:
     weight: np.ndarray | None = None
 
 
+def require_both_outcomes(schema: Schema, targets: np.ndarray) -> None:
+    if not schema.is_ratings and targets.min() == targets.max():
+        raise InputError(
+            f"the target {schema.roles['target']!r} is {targets[0]:g} in every row, but the models need "
+            "both outcomes: add the rows that were shown and not clicked, or give ratings"
+        )
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class Predictor(Model[State]):
     _needs_pairs: ClassVar[bool] = True
@@ -63,7 +72,7 @@ class Predictor(Model[State]):
         return self.learned_.scale.nearest(self._expected(rows))
 
     def _probabilities(self, rows: Query) -> np.ndarray:
-        if not self.learned_.schema.binary:
+        if not self.has_distribution:
             raise self._no_distribution()
         chance = self.learned_.scale.clip(self._expected(rows))
         return np.stack([1 - chance, chance], axis=1)
@@ -108,11 +117,8 @@ class Predictor(Model[State]):
         targets = data.y
         if not len(data):
             raise InputError("there are no rows to learn from")
-        if whole and not data.schema.is_ratings and targets.min() == targets.max():
-            raise InputError(
-                f"the target {data.schema.roles['target']!r} is {targets[0]:g} in every row, but the models need "
-                "both outcomes: add the rows that were shown and not clicked, or give ratings"
-            )
+        if whole:
+            require_both_outcomes(data.schema, targets)
         if self._needs_pairs and not data.has_pairs:
             raise InputError(
                 f"{type(self).__name__} needs a user and an item column; name them with the user and item "
@@ -160,6 +166,11 @@ class Predictor(Model[State]):
         if not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, not {level!r}")
         return self._interval(self._query(data, users, items), level)
+
+    @property
+    def has_distribution(self) -> bool:
+        """Whether the model predicts how likely each target is, and so has a true median."""
+        return self.learned_.schema.binary
 
     def _no_distribution(self) -> InputError:
         return InputError("this model has no predictive distribution; use FM or MF with solver='mcmc'")

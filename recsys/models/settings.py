@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import json
 import math
 import numbers
 import types
@@ -32,6 +33,17 @@ class Setting:
     high: float
     above: bool
     choices: tuple[str, ...]
+
+    def parse(self, text: str) -> Any:
+        """The checked value that command-line text stands for: "auto", a number, true, JSON..."""
+        if self.optional and text.lower() in ("auto", "none"):
+            return None
+        try:
+            value = text if self.kind is str else json.loads(text.lower() if self.kind is bool else text) if self.kind in (bool, dict) else self.kind(text)
+        except ValueError:
+            value = text
+        self.check(value)
+        return value
 
     def check(self, value: Any) -> None:
         if value is None and self.optional:

@@ -54,29 +54,17 @@ class Bursts:
         require(len(self.keys) and self.shift in SHIFTS and 0 <= self.variance < 1e30, "time effects")
 
 
-class BurstSampler:
-    """The effects at one time scale, for rows sorted by `moments`."""
+class BurstEffects:
+    """The effects at one time scale while they are being learned."""
 
-    def __init__(self, shift: int, moment: np.ndarray, starts: np.ndarray, threads: int) -> None:
-        self.shift, self.moment, self.threads = shift, moment, threads
-        self.starts = np.append(starts, len(moment)).astype(np.int32)
-        self.firsts = np.append(_run_starts(moment[starts] >> _TIME_BITS), len(starts))
-        self.spans = balanced(np.diff(self.starts[self.firsts]) + 8 * np.diff(self.firsts), threads, 2e5, 2e6)
-        self.effect, self.total = np.zeros((2, len(starts)), np.float32)
+    def __init__(self, shift: int, keys: np.ndarray) -> None:
+        self.shift, self.keys = shift, keys
+        self.effect, self.total = np.zeros(len(keys), np.float32), np.zeros(len(keys), np.float32)
+        self.free = len(keys) - len(run_starts(keys >> (_TIME_BITS - shift)))  # each user's sum is fixed
         self.penalty, self.kept, self.variance = _FIXED_PENALTY, 0, 0.0
 
-    def update(self, precision: np.ndarray, residual: np.ndarray, rng: np.random.Generator | None) -> None:
-        noise, stream = (1.0, key(rng)) if rng else (0.0, 0)
-
-        def work(span: slice) -> None:
-            scratch = np.empty((2, self.firsts[span.stop] - self.firsts[span.start]), np.float32)
-            update_bursts(span.start, span.stop, self.firsts, self.starts, self.penalty, noise, stream,
-                          precision, residual, self.effect, *scratch)  # fmt: skip
-
-        run(work, self.spans, self.threads)
-        if rng:
-            free = len(self.effect) - len(self.firsts) + 1
-            self.penalty = float(rng.gamma(1 + free / 2) / (0.01 + float(self.effect @ self.effect) / 2))
+    def draw_penalty(self, rng: np.random.Generator) -> None:
+        self.penalty = float(rng.gamma(1 + self.free / 2) / (0.01 + float(self.effect @ self.effect) / 2))
 
     def keep(self) -> None:
         """Count the present effects towards their posterior mean."""
@@ -85,22 +73,48 @@ class BurstSampler:
         self.kept += 1
 
     def learned(self, averaged: bool) -> Bursts:
-        keys = self.moment[self.starts[:-1]] >> self.shift
         if averaged:
-            return Bursts(self.shift, keys, self.total / self.kept, self.variance / self.kept)
-        return Bursts(self.shift, keys, self.effect.copy(), 1 / self.penalty)
+            return Bursts(self.shift, self.keys, self.total / self.kept, self.variance / self.kept)
+        return Bursts(self.shift, self.keys, self.effect.copy(), 1 / self.penalty)
 
 
-def _run_starts(values: np.ndarray) -> np.ndarray:
+class BurstRows:
+    """Where the bursts of one time scale lie, in rows sorted by `moments`."""
+
+    def __init__(self, shift: int, moment: np.ndarray, threads: int) -> None:
+        starts = run_starts(moment >> shift)
+        self.shift, self.keys, self.threads = shift, moment[starts] >> shift, threads
+        self.starts = np.append(starts, len(moment)).astype(np.int32)
+        self.firsts = np.append(run_starts(moment[starts] >> _TIME_BITS), len(starts))
+        self.spans = balanced(np.diff(self.starts[self.firsts]) + 8 * np.diff(self.firsts), threads, 2e5, 2e6)
+
+    def update(self, effect: np.ndarray, penalty: float, precision: np.ndarray, residual: np.ndarray,
+               rng: np.random.Generator | None) -> None:  # fmt: skip
+        noise, stream = (1.0, key(rng)) if rng else (0.0, 0)
+
+        def work(span: slice) -> None:
+            scratch = np.empty((2, self.firsts[span.stop] - self.firsts[span.start]), np.float32)
+            update_bursts(span.start, span.stop, self.firsts, self.starts, penalty, noise, stream,
+                          precision, residual, effect, *scratch)  # fmt: skip
+
+        run(work, self.spans, self.threads)
+
+
+def run_starts(values: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
 
 
-def burst_samplers(moment: np.ndarray, threads: int) -> list[BurstSampler]:
+def burst_counts(moment: np.ndarray) -> np.ndarray:
+    """The number of users, of bursts at each of `SHIFTS`, and of rows, given sorted `moments`."""
+    differing = moment[1:] ^ moment[:-1]
+    return np.array([*(1 + np.count_nonzero(differing >= 1 << shift) for shift in (_TIME_BITS, *SHIFTS)), len(moment)])
+
+
+def useful_shifts(counts: np.ndarray) -> list[int]:
     """The time scales that cut the rows finer than the one before, yet leave rows together."""
-    samplers, count = [], len(_run_starts(moment >> _TIME_BITS))
-    for shift in SHIFTS:
-        starts = _run_starts(moment >> shift)
-        if 1.1 * count < len(starts) < 0.85 * len(moment):
-            samplers.append(BurstSampler(shift, moment, starts, threads))
-            count = len(starts)
-    return samplers
+    shifts, coarser = [], counts[0]
+    for shift, count in zip(SHIFTS, counts[1:], strict=False):
+        if 1.1 * coarser < count < 0.85 * counts[-1]:
+            shifts.append(shift)
+            coarser = count
+    return shifts

@@ -17,7 +17,7 @@ from recsys.kernels.steps import V_DECAY, V_SUM, W_DECAY, W_SUM, Step, merge
 from recsys.parallel import run, spans
 from recsys.solvers.link import Link
 from recsys.solvers.parameters import Parameters
-from recsys.solvers.priors import K, BlockPrior, Penalties, strength, update_blocks
+from recsys.solvers.priors import BlockPrior, Penalties, Spread, strength, update_blocks
 from recsys.solvers.schedule import Feed, Schedule
 from recsys.solvers.terms import Terms
 from recsys.stored import require_array, stored
@@ -58,7 +58,7 @@ class Descent:
         self.w, self.V, self.state = np.zeros(size, np.float32), aligned(size, terms.width), aligned(size, 4)
         self.V[: self.features] = terms.initial(self.features, totals.squares / totals.rows, self.rng)
         self.V[: self.features][totals.counts == 0] = 0
-        self.state[:, [W_SUM, V_SUM]] = K("G0", 1.0)
+        self.state[:, [W_SUM, V_SUM]] = 1
         if link.kind == "binary" and rates[0]:
             share = (totals.target + 0.5) / (totals.weight + 1)
             self.w[self.slots] = np.log(share / (1 - share))
@@ -96,7 +96,7 @@ class Descent:
             counts = self.counts[start : start + len(block)]
             typical = counts.sum() / np.count_nonzero(counts)
             whole = replace(penalties, factors=typical * penalties.factors, biases=typical * penalties.biases)
-            self.priors.append(BlockPrior(block, counts, history, self.terms.rank, 1.0, whole))
+            self.priors.append(BlockPrior(block, counts, history, Spread(self.terms.rank), whole))
         self.spread_copies()
 
     def _copies(self, array: Array) -> Array:

@@ -18,6 +18,7 @@ from recsys.kernels.jit import Array, aligned
 from recsys.kernels.latent import logistic_latent, ordinal_latent
 from recsys.kernels.solve import Gaussians, Members, Targets
 from recsys.parallel import balanced
+from recsys.solvers.likelihoods import outer_cuts
 from recsys.solvers.link import Link
 from recsys.solvers.parameters import Parameters, Table
 from recsys.solvers.priors import growth, key, pack
@@ -36,9 +37,8 @@ def _latent(link: Link, y: Array, draw: Array, score: Array, weight: Array, rng:
         logistic_latent(key(rng) if rng else 0, 0, float(bool(rng)), latent.copy(), score, weight, latent, precision)
     elif link.kind == "ordinal":
         assert rng is not None
-        cuts = np.pad(link.cuts, [(0, 0), (1, 1)], constant_values=[(0, 0), (-1e4, 1e4)])
-        level = np.searchsorted((link.levels[1:] + link.levels[:-1]) / 2, y) + draw * cuts.shape[1]
-        ordinal_latent(key(rng), 0, level.astype(np.uint16), cuts.ravel(), score, weight, weight.copy(), latent)
+        level = np.searchsorted((link.levels[1:] + link.levels[:-1]) / 2, y) + draw * (len(link.levels) + 1)
+        ordinal_latent(key(rng), 0, level.astype(np.uint16), outer_cuts(link), score, weight, weight.copy(), latent)
     elif rng:
         precision /= link.noise[draw]
     return latent, precision

@@ -16,35 +16,61 @@ _FAR = 1e4
 
 
 class Likelihood:
-    """After `update`, each row is a normal observation `latent` of its score, with `precision`."""
+    """After `observe`, each row is a normal observation `latent` of its score, with `precision`.
+
+    The link is learned in two steps, so that rows on several machines can add up their `evidence`.
+    """
 
     def __init__(self, link: Link, y: np.ndarray, weight: np.ndarray, threads: int) -> None:
-        self.link, self.weight, self.threads = link, weight, threads
-        self.total_weight = float(weight.sum(dtype=np.float64))
+        self.weight, self.threads = weight, threads
         self.precision = weight
         self.spans = spans(len(y), _ROWS_PER_TASK)
         self.latent = link.internal(y)
 
-    def update(self, score: np.ndarray, rng: np.random.Generator | None) -> float:
-        """Draw what is latent or, with no `rng`, take its mean. Returns the loss of `score`."""
+    def evidence(self, link: Link, score: np.ndarray) -> np.ndarray:
+        """Sums over the rows, for `next_link`."""
+        return np.zeros(0)
+
+    @staticmethod
+    def next_link(link: Link, evidence: np.ndarray, weight: float, rng: np.random.Generator | None) -> Link:
+        return link
+
+    def observe(self, link: Link, score: np.ndarray, rng: np.random.Generator | None) -> float:
+        """Draw what is latent or, with no `rng`, take its mean. Returns the rows' summed log loss."""
         raise NotImplementedError
+
+    @staticmethod
+    def loss(link: Link, evidence: np.ndarray, log_loss: float, weight: float) -> float:
+        """The mean log loss or the RMSE."""
+        return log_loss / weight
 
 
 class Gaussian(Likelihood):
-    def squared_error(self, score: np.ndarray) -> float:
+    def evidence(self, link: Link, score: np.ndarray) -> np.ndarray:
         def work(span: slice) -> float:
             error = self.latent[span] - score[span]
             return float((error * self.weight[span]) @ error)
 
-        return sum(map(work, self.spans))
+        return np.array([sum(map(work, self.spans))])
 
-    def update(self, score: np.ndarray, rng: np.random.Generator | None) -> float:
-        squares = self.squared_error(score)
-        variance = (squares + 0.1) / (2 * rng.gamma(0.5 + self.total_weight / 2) if rng else self.total_weight)
-        self.link = replace(self.link, noise=np.array([max(variance, 1e-5)], np.float32))
+    @staticmethod
+    def next_link(link: Link, evidence: np.ndarray, weight: float, rng: np.random.Generator | None) -> Link:
+        variance = (evidence + 0.1) / (2 * rng.gamma(0.5 + weight / 2) if rng else weight)
+        return replace(link, noise=np.maximum(variance, 1e-5).astype(np.float32))
+
+    def observe(self, link: Link, score: np.ndarray, rng: np.random.Generator | None) -> float:
         if rng:
-            self.precision = self.weight / self.link.noise
-        return self.link.spread * float(np.sqrt(squares / self.total_weight))
+            self.precision = self.weight / link.noise
+        return 0.0
+
+    @staticmethod
+    def loss(link: Link, evidence: np.ndarray, log_loss: float, weight: float) -> float:
+        return link.spread * float(np.sqrt(evidence[0] / weight))
+
+
+def outer_cuts(link: Link) -> np.ndarray:
+    """Each draw's cut points, between two that nothing passes."""
+    return np.pad(link.cuts, [(0, 0), (1, 1)], constant_values=[(0, 0), (-_FAR, _FAR)]).ravel()
 
 
 class Ordinal(Likelihood):
@@ -54,41 +80,39 @@ class Ordinal(Likelihood):
         super().__init__(link, y, weight, threads)
         self.level = np.searchsorted(link.levels, y).astype(np.uint16)
 
-    @property
-    def _cuts(self) -> np.ndarray:
-        return np.array([-_FAR, *self.link.cuts[0], _FAR], np.float32)
-
-    def _draw_cuts(self, score: np.ndarray, rng: np.random.Generator) -> None:
-        """Draw from the Laplace approximation to their conditional, with the latent values
-        integrated out: given those, a cut could move only as far as the gap between two rows."""
-        cuts = self._cuts
+    def evidence(self, link: Link, score: np.ndarray) -> np.ndarray:
+        cuts = outer_cuts(link)
 
         def work(span: slice) -> np.ndarray:
             sums, scratch = np.zeros((len(cuts) - 1, 5)), np.empty((2, span.stop - span.start), np.float32)
             cut_slopes(self.level[span], cuts, score[span], self.weight[span], *scratch, sums)
             return sums
 
-        low, high, low2, high2, both = np.sum(run(work, self.spans, self.threads), axis=0).T
-        information = np.diag(low2[1:] + high2[:-1] + 1) + np.diag(both[1:-1], 1) + np.diag(both[1:-1], -1)
-        step = np.linalg.solve(information, low[1:] + high[:-1] + np.linalg.cholesky(information) @ rng.standard_normal(len(cuts) - 2))
-        while (np.diff(cuts[1:-1] + step) < 0.5 * np.diff(cuts[1:-1])).any() or np.abs(step).max() > 0.5:
-            step /= 2
-        self.link = replace(self.link, cuts=(cuts[1:-1] + step).astype(np.float32)[None])
+        return np.sum(run(work, self.spans, self.threads), axis=0)
 
-    def update(self, score: np.ndarray, rng: np.random.Generator | None) -> float:
+    @staticmethod
+    def next_link(link: Link, evidence: np.ndarray, weight: float, rng: np.random.Generator | None) -> Link:
+        """Draw the cuts from the Laplace approximation to their conditional, with the latent values
+        integrated out: given those, a cut could move only as far as the gap between two rows."""
         assert rng is not None
-        self._draw_cuts(score, rng)
-        return self.draw_latent(score, rng)
+        (low, high, low2, high2, both), cuts = evidence.T, link.cuts[0]
+        information = np.diag(1.001 * (low2[1:] + high2[:-1]) + 1) + np.diag(both[1:-1], 1) + np.diag(both[1:-1], -1)
+        step = np.linalg.solve(information, low[1:] + high[:-1] + np.linalg.cholesky(information) @ rng.standard_normal(len(cuts)))
+        # No cut moves by more than a half, and no gap shrinks by more than half of itself.
+        step /= max(1, 2 * np.abs(step).max(), (-2 * np.diff(step) / np.diff(cuts)).max(initial=0))
+        cuts = cuts[0] + step[0] + np.cumsum([0, *np.maximum(np.diff(cuts + step), 1e-3)])
+        return replace(link, cuts=cuts.astype(np.float32)[None])
 
-    def draw_latent(self, score: np.ndarray, rng: np.random.Generator) -> float:
-        cuts, stream = self._cuts, key(rng)
+    def observe(self, link: Link, score: np.ndarray, rng: np.random.Generator | None) -> float:
+        assert rng is not None
+        cuts, stream = outer_cuts(link), key(rng)
 
         def work(span: slice) -> float:
             scratch = np.empty(span.stop - span.start, np.float32)
             return ordinal_latent(stream, span.start, self.level[span], cuts, score[span], self.weight[span],
                                   scratch, self.latent[span])  # fmt: skip
 
-        return sum(run(work, self.spans, self.threads)) / self.total_weight
+        return sum(run(work, self.spans, self.threads))
 
 
 class Logistic(Likelihood):
@@ -96,14 +120,14 @@ class Logistic(Likelihood):
         super().__init__(link, y, weight, threads)
         self.label, self.precision = self.latent.copy(), weight.copy()
 
-    def update(self, score: np.ndarray, rng: np.random.Generator | None) -> float:
+    def observe(self, link: Link, score: np.ndarray, rng: np.random.Generator | None) -> float:
         noise, stream = (1.0, key(rng)) if rng else (0.0, 0)
 
         def work(span: slice) -> float:
             return logistic_latent(stream, span.start, noise, self.label[span], score[span], self.weight[span],
                                    self.latent[span], self.precision[span])  # fmt: skip
 
-        return sum(run(work, self.spans, self.threads)) / self.total_weight
+        return sum(run(work, self.spans, self.threads))
 
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {"gaussian": Gaussian, "ordinal": Ordinal, "binary": Logistic}

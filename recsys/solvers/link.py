@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from statistics import NormalDist
 
 import numpy as np
+import pandas as pd
 
 from recsys.kernels.latent import mixture_below
 from recsys.stored import require, require_array, stored
@@ -58,8 +60,6 @@ class Link:
 
     def quantile(self, scores: np.ndarray, extra: np.ndarray, share: float) -> np.ndarray:
         """A quantile of a Gaussian target, by bisection between those of the separate draws."""
-        from statistics import NormalDist
-
         each = scores + np.float32(NormalDist().inv_cdf(share)) * np.sqrt(self.noise[:, None] + extra)
         low, high, origin = each.min(0), each.max(0), np.zeros((len(scores), 1), np.float32)
         for _ in range(16):
@@ -87,9 +87,9 @@ def link_for(kind: str, y: np.ndarray, weight: np.ndarray | None = None) -> Link
         return Link(kind, centre, spread if spread > 1e-12 * abs(centre) else 1.0)
     if kind == "binary":
         return Link(kind)
-    from statistics import NormalDist
-
-    levels, counts = np.unique(y, return_counts=True)
-    shares = np.cumsum(counts)[:-1] / len(y)
+    levels = np.sort(pd.unique(y))
+    counts = np.bincount(np.searchsorted(levels, y), weight)
+    shares = np.clip(np.cumsum(counts)[:-1] / counts.sum(), 1e-9, 1 - 1e-9)
     # The scores come to explain about two fifths of the latent variance.
-    return Link(kind, levels=levels, cuts=np.array([[1.3 * NormalDist().inv_cdf(p) for p in shares]], np.float32))
+    cuts = [1.3 * NormalDist().inv_cdf(share) + 1e-3 * k for k, share in enumerate(shares)]
+    return Link(kind, levels=levels, cuts=np.array([cuts], np.float32))

@@ -16,11 +16,17 @@ from recsys.solvers.link import Link
 from recsys.solvers.parameters import Parameters
 from recsys.solvers.priors import Penalties
 from recsys.solvers.schedule import Feed, Schedule, shard_count
-from recsys.solvers.sweeps import SweepRows, Sweeps
+from recsys.solvers.local_sweeps import LocalSweeps, SweepRows
+from recsys.solvers.sweeps import Sweeps
 from recsys.solvers.terms import Terms
 from recsys.solvers.training import Outcome, Solver, Trace, Watch, choose_penalties, optimise, sample
 
-HELD_OUT_SHARE, MOST_HELD_OUT, LEAST_TO_HOLD_OUT = 0.1, 100_000, 200
+MOST_HELD_OUT, LEAST_TO_HOLD_OUT = 100_000, 200
+
+
+def held_out_count(rows: int) -> float:
+    """A tenth of the rows; but up to a quarter of small data, where a tenth would be too noisy."""
+    return min(max(rows / 10, min(rows / 4, 3000)), MOST_HELD_OUT)
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ class InMemory:
         rows = self.rows
         if len(rows) < LEAST_TO_HOLD_OUT:
             return None
-        count = min(HELD_OUT_SHARE * len(rows), MOST_HELD_OUT)
+        count = held_out_count(len(rows))
         held = None if self.seconds is None else splits.latest(np.nan_to_num(self.seconds, nan=-np.inf), count)
         if held is None or not count / 4 <= held.sum() <= len(rows) / 2:
             unit = np.arange(len(rows))
@@ -87,7 +93,7 @@ class InMemory:
             shards = shard_count(len(self.rows), plan.threads)
             return descents(plan, Schedule(plan.layout, self.rows, plan.link, shards, plan.history, plan.seed))
         rows = SweepRows(plan.layout, self.rows, plan.terms.rank, plan.history, plan.threads)
-        return lambda penalties: Sweeps(rows, plan.link, penalties, plan.seed)
+        return lambda penalties: LocalSweeps(rows, plan.link, penalties, plan.seed)
 
     def sample(self) -> Rows:
         return self.rows.take(np.linspace(0, len(self.rows) - 1, min(len(self.rows), 1000)).astype(int))

@@ -7,6 +7,7 @@ as rows of width + LANES numbers, with the vector first and the bias in column `
 
 from __future__ import annotations
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -20,11 +21,10 @@ from recsys.kernels.special import fill_normal
 from recsys.parallel import balanced, run
 from recsys.stored import stored
 
-import os
-def K(name, default): return type(default)(os.environ.get(name, default))
-HISTORY, INTERCEPT = "history", "intercept"
+HISTORY, INTERCEPT = "(history)", "(intercept)"
 SHORTEST_HISTORY = 12
 COLD_EXPONENT = 0.4
+_REACH = 30  # a learned variance is log-uniform, up to about this many times its first value
 
 
 @stored
@@ -40,13 +40,14 @@ class Penalties:
 
     def of_feature(self, group: str) -> float:
         """The penalty on a side feature, as a multiple of the one on its block's entities."""
-        default = {INTERCEPT: 1.0, HISTORY: K("PH", 3.0)}.get(group, K("PS", 20.0))
-        return default * self.side * self.groups.get(group, 1.0)
+        if group == INTERCEPT:
+            return 1.0
+        return (3.0 if group == HISTORY else 10.0) * self.side * self.groups.get(group, 1.0)
 
 
 def growth(mass: np.ndarray, typical: float) -> np.ndarray:
-    """How the penalty grows with a feature's rows: as their square root, from 1 at the `typical` number."""
-    return ((mass / typical) ** K("NU", 0.5)).astype(np.float32)
+    """How the penalty grows with a feature's rows: nearly as their square root, from 1 at the `typical` number."""
+    return np.sqrt(0.25 + 0.75 * mass / typical).astype(np.float32)
 
 
 def strength(mass: np.ndarray) -> np.ndarray:
@@ -75,13 +76,13 @@ def pack(w: np.ndarray, V: np.ndarray) -> np.ndarray:
 class Spread:
     """The precision matrix that a group of features shares, under a Wishart hyperprior."""
 
-    def __init__(self, rank: int, variance: float, freedom: float, adaptive: bool = False) -> None:
-        """The hyperprior is worth `freedom` features whose factors are independent, with this
-        `variance`. If `adaptive`, that variance is learned as well."""
-        self.width, self.freedom, self.adaptive = padded(rank), rank + freedom, adaptive
+    def __init__(self, rank: int, variance: float = 1.0, firm: bool = True) -> None:
+        """The hyperprior expects independent factors of this `variance`. If `firm`, it counts as
+        200 features; otherwise as hardly any, and the variance it expects is learned as well."""
+        self.width, self.freedom, self.firm = padded(rank), rank + (200 if firm else 2), firm
         self.used = np.array([*range(rank), self.width])
         self.pairs = np.ix_(self.used, self.used)
-        self.initial = np.array([variance] * rank + [K("BV", 0.1)])
+        self.initial = np.array([variance] * rank + [0.1])
         self.expected = self.initial.copy()
         self.set(np.diag(1 / self.expected))
 
@@ -105,10 +106,22 @@ class Spread:
         np.fill_diagonal(root, np.sqrt(rng.chisquare(self.freedom + count - np.arange(size))))
         root = np.linalg.solve(np.linalg.cholesky(scale).T, root)
         self.set(root @ root.T)
-        for part in (slice(-1), slice(-1, None)) if self.adaptive else ():
+        for part in () if self.firm else (slice(-1), slice(-1, None)):
             if len(pull := self.freedom * np.diag(self.compact)[part] / 2):
-                shape = 1 + self.freedom * len(pull) / 2
-                self.expected[part] = rng.gamma(shape) / (1 / self.initial[part][0] + pull.sum())
+                initial = self.initial[part][0]
+                expected = rng.gamma(self.freedom * len(pull) / 2) / (1 / (_REACH * initial) + pull.sum())
+                self.expected[part] = max(expected, initial / 1000)
+
+    @property
+    def restraint(self) -> np.ndarray:
+        """How hard the hyperprior resists a factor on the biases, and one on the pair terms."""
+        ratio = self.expected / (_REACH * self.initial)
+        return np.array([2 * ratio[-1], ratio[:-1].max(initial=0)])
+
+    def rescale(self, factors: np.ndarray) -> None:
+        """Follow packed parameters that have been multiplied by `factors`."""
+        self.expected *= factors[self.used] ** 2
+        self.set(self.compact / np.outer(factors[self.used], factors[self.used]))
 
     def noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """`count` packed draws from the zero-mean normal with this precision."""
@@ -117,16 +130,42 @@ class Spread:
         return normals(rng, count, len(self.used)) @ colour
 
 
+class Columns:
+    """Features of a block's entities, a row of the table for each feature."""
+
+    def __init__(self, table: Sparse) -> None:
+        self.table, self.count, self.size = table, table.rows, len(table.column)
+        self.spans = balanced(table.counts + 1, 1, 5e6, 5e6)
+
+    def regress(self, weight: np.ndarray, penalty: np.ndarray, noise: np.ndarray, effect: np.ndarray, residual: np.ndarray) -> None:
+        """See `recsys.kernels.regress.regress`."""
+        for span in self.spans:
+            regress(span.start, span.stop, self.table, weight, penalty, noise, effect, residual)
+
+
+@dataclass(frozen=True)
+class History:
+    """Whom each of a block's entities has met, as features scaled by 1/√count."""
+
+    length: np.ndarray  # (entities,)
+    columns: Columns
+
+    @classmethod
+    def of(cls, met: Sparse, length: np.ndarray) -> History:
+        """`met`: for each entity of the other block, the entities of this one that it met."""
+        share = (np.maximum(length, 1) ** -0.5).astype(np.float32)
+        return cls(length, Columns(met._replace(value=share.take(met.column))))
+
+
 class Regression:
     """The weighted ridge regression of a block's parameters on its entities' features."""
 
-    def __init__(self, columns: Sparse, groups: dict[str, int], weight: np.ndarray, spread: Spread) -> None:
-        self.columns, self.groups, self.spread = columns, groups, spread
+    def __init__(self, parts: list[Columns], groups: dict[str, int], weight: np.ndarray, spread: Spread) -> None:
+        self.parts, self.groups, self.spread = parts, groups, spread
         self.weight = weight.astype(np.float32)
-        self.effect = aligned(columns.rows, spread.width + LANES)
+        self.effect = aligned(sum(groups.values()), spread.width + LANES)
         self.mean = aligned(len(weight), spread.width + LANES)
         self.penalty = np.full(len(groups), 10.0)  # each group's precision, as a multiple of the block's
-        self.passes = balanced(columns.counts + 1, 1, 5e6, 5e6)
 
     def update(self, parameters: np.ndarray, rng: np.random.Generator | None) -> None:
         """Draw the effects and their priors or, with no `rng`, move the effects towards their optimum."""
@@ -134,14 +173,15 @@ class Regression:
         sizes = list(self.groups.values())
         penalty = np.repeat(self.penalty, sizes).astype(np.float32)
         noise = self.spread.noise(len(self.effect), rng) if rng else np.zeros_like(self.effect)
-        for span in self.passes:
-            regress(span.start, span.stop, self.columns, self.weight, penalty, noise, self.effect, residual)
+        for part, start in zip(self.parts, offsets([part.count for part in self.parts]), strict=False):
+            own = slice(start, start + part.count)
+            part.regress(self.weight, penalty[own], noise[own], self.effect[own], residual)
         if rng:
             scatters = np.array([self.spread.scatter(part) for part in np.split(self.effect, np.cumsum(sizes[:-1], dtype=int))])
             scatter = self.spread.scatter(residual * np.sqrt(self.weight)[:, None])
             scatter += (self.penalty[:, None, None] * scatters).sum(0)
             self.spread.draw(scatter, float(self.weight.sum()) + len(self.effect), rng)
-            rate = K("GB", 1.0) * 1 + (scatters * self.spread.compact).sum((1, 2)) / 2
+            rate = 1 + (scatters * self.spread.compact).sum((1, 2)) / 2
             self.penalty = rng.gamma(1 + np.array(sizes) * len(self.spread.used) / 2) / rate
         np.subtract(parameters, residual, out=self.mean)
 
@@ -160,27 +200,23 @@ class BlockPrior:
     learns from, and would mark every new item as an unpopular one, so such entities use `cold` too.
     """
 
-    def __init__(self, block: Block, mass: np.ndarray, history: Sparse | None, rank: int, variance: float,
+    def __init__(self, block: Block, mass: np.ndarray, history: History | None, spread: Spread,
                  penalties: Penalties | None) -> None:  # fmt: skip
-        """`history`: for each entity of the other block, the entities of this one that it met."""
         groups = {INTERCEPT: 1, **block.groups}
-        columns = with_intercept(block.features).transpose(sum(groups.values()))
+        columns = [Columns(with_intercept(block.features).transpose(sum(groups.values())))]
         self.strength = strength(mass) if penalties else np.ones(len(block), np.float32)
         self.unseen = mass == 0
         self.typical_mass = float(mass.sum() / max(np.count_nonzero(mass), 1))
         active = mass**COLD_EXPONENT
         active *= active.sum() / max(active @ active, 1e-30)  # to sum to their effective number
-        self.cold = Regression(columns, groups, active, Spread(rank, variance, K("DF", 200.0), bool(K("BA", 0))))
+        self.cold = Regression(columns, groups, active, deepcopy(spread))
         self.thin = self.unseen
-        if history is not None:
-            length = np.bincount(history.column, minlength=len(block))
-            if (length >= SHORTEST_HISTORY).mean() > 0.02:
-                self.thin = length < SHORTEST_HISTORY
-                share = (np.maximum(length, 1) ** -0.5).astype(np.float32)
-                columns = Sparse.below([columns, history._replace(value=share[history.column])])
-                groups = {**groups, HISTORY: history.rows}
-        self.warm = Regression(columns, groups, self.strength * ~self.thin, Spread(rank, variance, K("DF", 200.0), bool(K("BA", 0))))
+        if history is not None and (history.length >= SHORTEST_HISTORY).mean() > 0.02:
+            self.thin = history.length < SHORTEST_HISTORY
+            columns, groups = [*columns, history.columns], {**groups, HISTORY: history.columns.count}
+        self.warm = Regression(columns, groups, self.strength * ~self.thin, deepcopy(spread))
         self.regressions = [self.warm, self.cold]
+        self.spreads = [self.warm.spread, self.cold.spread]
         if penalties:
             for regression in self.regressions:
                 regression.spread.fix(penalties, block.name)
@@ -188,14 +224,20 @@ class BlockPrior:
 
     def gaussians(self) -> Gaussians:
         mean = np.where(self.thin[:, None], self.cold.mean, self.warm.mean) if self.thin.any() else self.warm.mean
-        precision = np.stack([regression.spread.precision for regression in self.regressions])
+        precision = np.stack([spread.precision for spread in self.spreads])
         return Gaussians(mean, precision, self.thin.astype(np.int32), self.strength)
+
+    def rescale(self, factors: np.ndarray) -> None:
+        for regression in self.regressions:
+            regression.spread.rescale(factors)
+            regression.effect *= factors
+            regression.mean *= factors
 
     def start_from(self, w: np.ndarray, V: np.ndarray) -> None:
         """Take these effects of the side features as the regressions' starting point."""
         for regression in self.regressions:
             regression.effect[: len(w)] = pack(w, V)
-            regression.mean[:] = regression.columns.scipy(len(self.thin)).T @ regression.effect
+            regression.mean[:] = regression.parts[0].table.scipy(len(self.thin)).T @ regression.effect
 
     def predict_unseen(self, w: np.ndarray, V: np.ndarray) -> None:
         """Give the entities that have no rows the parameters that their features suggest."""
@@ -212,24 +254,28 @@ def update_blocks(priors: list[BlockPrior], starts: list[int], w: np.ndarray, V:
         for b, prior in enumerate(priors)
         for regression in prior.regressions
     ]
-    tasks.sort(key=lambda task: -len(task[0].columns.column))
-    worth_threads = parameters.size + sum(len(task[0].columns.column) for task in tasks) * V.shape[1] > 1e6
+    tasks.sort(key=lambda task: -task[0].parts[-1].size)
+    worth_threads = parameters.size + sum(task[0].parts[-1].size for task in tasks) * V.shape[1] > 1e6
     run(lambda task: task[0].update(*task[1:]), tasks, threads if worth_threads else 1)
 
 
 class FieldPrior:
     """The zero-mean prior of the rows' own features, with one precision for each field."""
 
-    def __init__(self, groups: dict[str, int], mass: np.ndarray, rank: int, variance: float,
+    def __init__(self, groups: dict[str, int], mass: np.ndarray, spread: Spread,
                  penalties: Penalties | None) -> None:  # fmt: skip
         self.starts = offsets(list(groups.values()))
         self.kind = np.repeat(np.arange(len(groups), dtype=np.int32), list(groups.values()))
-        self.spreads = [Spread(rank, variance, K("FDF", 20.0), bool(K("FA", 1))) for _ in groups]
-        self.mean = aligned(len(mass), padded(rank) + LANES)
+        self.spreads = [deepcopy(spread) for _ in groups]
+        self.mean = aligned(len(mass), spread.width + LANES)
         self.strength = strength(mass) if penalties else np.ones(len(mass), np.float32)
         if penalties:
             for group, spread in zip(groups, self.spreads, strict=True):
                 spread.fix(penalties, group)
+
+    def rescale(self, factors: np.ndarray) -> None:
+        for spread in self.spreads:
+            spread.rescale(factors)
 
     def draw(self, w: np.ndarray, V: np.ndarray, rng: np.random.Generator) -> None:
         for spread, part in zip(self.spreads, np.split(pack(w, V), self.starts[1:-1]), strict=True):
@@ -239,10 +285,11 @@ class FieldPrior:
         return Gaussians(self.mean, np.stack([s.precision for s in self.spreads]), self.kind, self.strength)
 
 
-def histories(layout: Layout, rows: Rows, wanted: bool) -> list[Sparse | None]:
+def histories(layout: Layout, rows: Rows, wanted: bool) -> list[History | None]:
     """Each block's `history` argument: SVD++'s implicit feedback (Koren 2008), and its flip."""
     if not wanted or len(layout.blocks) != 2:
         return [None] * len(layout.blocks)
     users, items = map(len, layout.blocks)
     seen = Sparse.of_pairs(rows.index[:, 0], rows.index[:, 1], np.ones(len(rows), np.float32), (users, items))
-    return [seen.transpose(items), seen]
+    raters = seen.transpose(items)
+    return [History.of(raters, seen.counts), History.of(seen, raters.counts)]

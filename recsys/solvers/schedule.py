@@ -10,17 +10,16 @@ from typing import Protocol
 import numpy as np
 
 from recsys.data.encoded import Layout, Rows
-from recsys.data.sparse import Sparse
 from recsys.kernels.grouping import group, shuffle
 from recsys.kernels.jit import Array
 from recsys.kernels.steps import Batch
 from recsys.solvers.link import Link
-from recsys.solvers.priors import K, histories, key
+from recsys.solvers.priors import History, histories, key
 from recsys.solvers.terms import Terms
 
 MAX_SHARDS = 8  # averaging more copies than this slows learning more than it speeds an epoch
 _RUN = 256  # rows that stay together when an epoch's order is shuffled
-_LEAST_SHARD = 20_000  # rows
+_LEAST_SHARD = 40_000  # rows
 _MOST_ROUND = 1.5e8  # in the units of `Terms.cost`: a fraction of a second
 
 
@@ -56,7 +55,7 @@ class Feed(Protocol):
 
     shards: int
     totals: Totals
-    histories: list[Sparse | None]
+    histories: list[History | None]
 
     def schedules(self, rng: np.random.Generator) -> Iterable[Schedule]: ...
 
@@ -90,7 +89,7 @@ class Schedule:
         """One epoch: for each round and each thread, the (start, stop) of its runs of rows."""
         shards, turns = self.shards, self.turns
         work = len(self.batch.y) * terms.cost(self.features_per_row) / (shards * turns)
-        pieces = max(int(work // _MOST_ROUND) + 1, K("PIECES", 2) if turns > 1 else K("FP", 1))
+        pieces = max(int(work // _MOST_ROUND) + 1, min(turns, 2))
         cells = []
         for start, stop in pairwise(self.bounds):
             starts = rng.permutation(np.arange(start, stop, _RUN))

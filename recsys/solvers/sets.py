@@ -10,6 +10,7 @@ from recsys.kernels.solve import Gaussians, Members, Targets, solve, workspace
 from recsys.parallel import balanced, run
 
 _LEAST_TASK, _MOST_TASK = 6e6, 2e9  # multiply-adds, roughly
+_NOTHING_SHARED = np.zeros((0, 0, 0), np.float32)
 
 
 class FeatureSet:
@@ -19,6 +20,7 @@ class FeatureSet:
         size = max(rank, 16) ** 2 + 256 * members.partners.shape[1]
         cost = size * (np.diff(members.indptr) + max(rank, 16))
         edges = [0, len(cost)] if run_of is None else [0, *(np.flatnonzero(np.diff(run_of)) + 1), len(cost)]
+        self.edges = np.array(edges)
         # Each stage runs its spans at once. Features are updated in order within a span, so runs
         # too small to share out are merged, with the same result.
         self.stages: list[list[slice]] = []
@@ -65,7 +67,14 @@ class FeatureSet:
 
         def work(span: slice) -> None:
             solve(span.start, span.stop, self.base, self.rank, self.members, targets, prior,
-                  noise, keep, key, w, V, *workspace(V.shape[1]))  # fmt: skip
+                  noise, keep, key, w, V, _NOTHING_SHARED, False, *workspace(V.shape[1]))  # fmt: skip
 
         for stage in self.stages:
             run(work, stage, self.threads)
+
+    def share(self, span: slice, shared: np.ndarray, targets: Targets, prior: Gaussians | None, w: np.ndarray,
+              V: np.ndarray, noise: float = 0.0, keep: float = 0.0, key: int = 0) -> None:  # fmt: skip
+        """Update the features of `span` from `shared` statistics or, with no prior, add to those."""
+        nothing = Gaussians(np.zeros((0, 0), np.float32), _NOTHING_SHARED, np.zeros(0, np.int32), np.zeros(0, np.float32))
+        solve(span.start, span.stop, self.base, self.rank, self.members, targets, prior or nothing,
+              noise, keep, key, w, V, shared, prior is None, *workspace(V.shape[1]))  # fmt: skip

@@ -1,123 +1,150 @@
-"""ALS and Gibbs sampling, which are one sweep: ALS fixes the priors and draws no noise."""
+"""ALS and Gibbs sampling, which are one sweep: ALS fixes the priors and draws no noise.
+
+This class holds the parameters and their priors. A subclass does what needs the rows, which are
+either in memory or on a cluster.
+"""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from recsys.data.encoded import Layout, Rows
-from recsys.data.sparse import Sparse
-from recsys.kernels.grouping import group
-from recsys.kernels.jit import aligned
-from recsys.kernels.solve import Targets
-from recsys.solvers.bursts import burst_samplers, moments
-from recsys.solvers.likelihoods import LIKELIHOODS
+from recsys.data.encoded import Layout
+from recsys.kernels.jit import Array, aligned
+from recsys.kernels.solve import Gaussians
+from recsys.solvers.bursts import BurstEffects
 from recsys.solvers.link import Link
 from recsys.solvers.parameters import Parameters
-from recsys.solvers.priors import K, BlockPrior, FieldPrior, Penalties, histories, key, normals, update_blocks
-from recsys.solvers.sets import FeatureSet
-from recsys.solvers.terms import NO_SUMS, FactorTerms
+from recsys.solvers.priors import (
+    BlockPrior, FieldPrior, History, Penalties, Spread, growth, key, normals, pack, update_blocks,
+)
+from recsys.solvers.terms import FactorTerms
 
 # Each draw lands on the far side of its conditional mean (Adler 1981). The chain then takes longer
 # strides, and the errors of neighbouring draws partly cancel.
 OVER_RELAXATION = -0.8
+_SETTLING = 4  # plain sweeps first: far from the posterior, the bolder moves would overshoot
 
 
-class SweepRows:
-    """Training rows, arranged by feature. Several fits can share them."""
+@dataclass(frozen=True)
+class Overview:
+    """What the priors need to know of the rows."""
 
-    def __init__(self, layout: Layout, rows: Rows, rank: int, history: bool, threads: int) -> None:
-        self.layout, self.rank, self.threads = layout, rank, threads
-        self.moment = None
-        if rows.seconds is not None:
-            moment = moments(rows.index[:, 0], rows.seconds)
-            order = np.argsort(moment, kind="stable")
-            self.moment, rows = moment[order], replace(rows, seconds=None).take(order)
-        elif layout.blocks:  # neighbouring rows then share a vector
-            rows = rows.take(group(rows.index[:, 0], len(layout.blocks[0]))[1])
-        self.y, self.weight = rows.targets, rows.weights
-        self.slots, self.entries = layout.slots(rows)
-        starts = layout.starts
-        self.sets = [
-            FeatureSet.of_block(b, self.slots, starts[b], len(block), rank, threads)
-            for b, block in enumerate(layout.blocks)
-        ]
-        if len(rows.entries.column):
-            self.sets.append(FeatureSet.of_entries(rows.entries, self.slots, starts[-2], starts[-1] - starts[-2], rank, threads))
-        self.masses = [features.mass(rows.weight) for features in self.sets]
-        self.histories = histories(layout, rows, history)
-        self.features_per_row = len(layout.blocks) + float(rows.entries.value @ rows.entries.value) / len(rows)
+    layout: Layout
+    rank: int
+    threads: int
+    weight: float
+    masses: list[Array]  # the weight of each feature's rows: for each block, then for any own features
+    histories: list[History | None]
+    features_per_row: float
+    burst_keys: dict[int, Array]  # by shift
+
+
+def scale_evidence(linear: Array, pairs: Array, score: Array, y: Array, weight: Array) -> Array:
+    """(4, 3): the information and the slope of the logistic likelihood in a shift of the scores, a
+    factor on their linear part and one on their pair part."""
+    parts = np.stack([np.ones_like(linear), linear, pairs])
+    chance = 1 / (1 + np.exp(-np.clip(score, -30, 30)))
+    rows = np.vstack([parts * (weight * chance * (1 - chance)), weight * (y - chance).astype(np.float32)])
+    return (rows @ parts.T).astype(np.float64)
 
 
 class Sweeps:
     """A chain of sweeps: Gibbs sampling, or ALS if `penalties` are given."""
 
-    def __init__(self, rows: SweepRows, link: Link, penalties: Penalties | None, seed: int) -> None:
-        self.rows, self.penalties, self.terms = rows, penalties, FactorTerms(rows.rank)
+    def __init__(self, rows: Overview, link: Link, penalties: Penalties | None, seed: int) -> None:
+        self.overview, self.link, self.penalties, self.terms = rows, link, penalties, FactorTerms(rows.rank)
         layout, rank = rows.layout, rows.rank
         rng = np.random.default_rng(seed)
         self.rng = None if penalties else rng
-        self.likelihood = LIKELIHOODS[link.kind](link, rows.y, rows.weight, rows.threads)
-        self.bursts = [] if rows.moment is None else burst_samplers(rows.moment, rows.threads)
+        self.bursts = [BurstEffects(shift, keys) for shift, keys in rows.burst_keys.items()]
 
-        # The prior expects all of a row's pairs together to have about the same variance, whatever
-        # the rank and the number of pairs.
+        # The more pairs a row has, and the higher the rank, the less each factor is expected to add.
         pairs = max(rows.features_per_row * (rows.features_per_row - 1) / 2, 1)
-        variance = K("VAR", 0.2) * (K("GV", 0.75) if link.kind == "gaussian" else 1) / np.sqrt(max(rank, 1) * pairs ** K("PE", 1.0))
+        variance = (0.15 if link.kind == "gaussian" else 0.2) / np.sqrt(max(rank, 1) * np.sqrt(pairs))
+        # Ratings of all kinds have factors of a similar size, and gain from a firm prior. Clicks do not.
         self.priors = [
-            BlockPrior(block, mass, history, rank, variance, penalties)
+            BlockPrior(block, mass, history, Spread(rank, variance, firm=link.kind != "binary"), penalties)
             for block, mass, history in zip(layout.blocks, rows.masses, rows.histories, strict=False)
         ]
         self.fields = None
-        if len(rows.sets) > len(layout.blocks):
-            self.fields = FieldPrior(layout.groups, rows.masses[-1], rank, variance, penalties)
+        if len(rows.masses) > len(layout.blocks):
+            self.fields = FieldPrior(layout.groups, rows.masses[-1], Spread(rank, variance, firm=False), penalties)
+            if penalties and self.priors:
+                # Context values have far more rows than entities, so they share the entities' yardstick.
+                self.fields.strength = growth(rows.masses[-1], float(np.mean([p.typical_mass for p in self.priors])))
         self.w0, self.w = 0.0, np.zeros(layout.starts[-1], np.float32)
         self.V = aligned(len(self.w), self.terms.width)
         self.V[:, :rank] = normals(rng, len(self.w), rank) * np.sqrt(variance) / 2
-        self.sums = aligned(len(rows.y), self.terms.width) if self.fields else NO_SUMS
-        self.offset = np.zeros(len(rows.y), np.float32)  # the intercept and the time effects
         self.epochs = 0
-        self._explain_rows()
 
     def _explain_rows(self) -> float:
-        """Given the features' parameters, update what is latent, the intercept and the time effects."""
-        rows, likelihood = self.rows, self.likelihood
-        score = self.terms.scores(rows.slots, rows.entries, self.w[None], self.V[None], rows.threads)[0]
-        self.offset += score
-        loss = likelihood.update(self.offset, self.rng)
-        residual = np.subtract(likelihood.latent, self.offset, out=self.offset)
+        """Given the features' parameters, update the link, the intercept and the time effects.
+
+        Returns the loss.
+        """
+        raise NotImplementedError
+
+    def _update_set(self, number: int, prior: Gaussians, noise: float, keep: float, key: int) -> None:
+        """Update a block or, after the blocks, the own features; see `recsys.kernels.solve.solve`."""
+        raise NotImplementedError
+
+    @property
+    def _all_priors(self) -> list[BlockPrior | FieldPrior]:
+        return [*self.priors, *([self.fields] if self.fields else [])]
+
+    def _move_intercept(self, precision: float, pull: float) -> float:
+        """Given the sums of the rows' precisions and weighted residuals; returns the change."""
         penalty = self.penalties.intercept if self.penalties else 0.01
-        mass = float(likelihood.precision.sum()) + penalty
-        change = (float(likelihood.precision @ residual) - penalty * self.w0) / mass
-        change += self.rng.standard_normal() / mass**0.5 if self.rng else 0
+        change = (pull - penalty * self.w0) / (precision + penalty)
+        change += self.rng.standard_normal() / (precision + penalty) ** 0.5 if self.rng else 0
         self.w0 += change
-        residual -= np.float32(change)
-        for bursts in self.bursts:
-            bursts.update(likelihood.precision, residual, self.rng)
-        self.target = np.add(residual, score, out=score)
-        np.subtract(likelihood.latent, self.target, out=self.offset)
-        return loss
+        return change
+
+    @property
+    def _rescales(self) -> bool:
+        return self.rng is not None and self.link.kind == "binary" and self.epochs >= _SETTLING
+
+    def _rescale(self, evidence: Array) -> Array:
+        """Draw one factor for all the biases and one for all the pair terms, priors included.
+
+        Clicks say little about each feature, so parameters and prior variances hold each other
+        still. This non-centred move (Yu and Meng 2011), on the Laplace approximation of the
+        likelihood itself, shifts both at once. Returns the step in the terms of `scale_evidence`.
+        """
+        assert self.rng is not None
+        pull = [0, *np.sum([spread.restraint for prior in self._all_priors for spread in prior.spreads], axis=0)]
+        information = evidence[:3] + np.diag(1 + 1e-4 * np.diag(evidence) + pull)
+        slope = evidence[3] - pull + np.linalg.cholesky(information) @ self.rng.standard_normal(3)
+        step = np.linalg.solve(information, slope)
+        step = (step / max(1, np.abs(step).max() / 0.3)).astype(np.float32)
+        self.w0 += float(step[0])
+        self.w *= 1 + step[1]
+        self.V *= np.sqrt(1 + step[2])
+        for prior in self._all_priors:
+            prior.rescale(pack(1 + step[1:2], np.full((1, self.terms.width), np.sqrt(1 + step[2])))[0])
+        return step
 
     def epoch(self) -> float:
         """One sweep; returns the training loss."""
-        rows, rng, w, V = self.rows, self.rng, self.w, self.V
-        if self.fields:
-            no_blocks = np.zeros((len(rows.y), 0), np.int32)
-            self.target -= self.terms.scores(no_blocks, rows.entries, w[None], V[None], rows.threads, self.sums)[0]
-        targets = Targets(self.target, self.likelihood.precision, self.sums)
-        keep = K("KEEP", OVER_RELAXATION) if rng and self.epochs >= 5 else 0.0  # far from the posterior it would overshoot
+        rng, starts = self.rng, self.overview.layout.starts
+        if not self.epochs:
+            self._explain_rows()
+        keep = OVER_RELAXATION if rng and self.epochs >= _SETTLING else 0.0
         noise = (1 - keep**2) ** 0.5 if rng else 0.0
-        for features, prior in zip(rows.sets, [*self.priors, self.fields], strict=False):
-            assert prior is not None
-            features.update(targets, prior.gaussians(), w, V, noise, keep, key(rng) if rng else 0)
-        update_blocks(self.priors, rows.layout.starts, w, V, rng, rows.threads)
+        for number, prior in enumerate(self._all_priors):
+            self._update_set(number, prior.gaussians(), noise, keep, key(rng) if rng else 0)
+        update_blocks(self.priors, starts, self.w, self.V, rng, self.overview.threads)
         if self.fields and rng:
-            self.fields.draw(w[rows.sets[-1].slots], V[rows.sets[-1].slots], rng)
+            self.fields.draw(self.w[starts[-2] :], self.V[starts[-2] :], rng)
         self.epochs += 1
-        return self._explain_rows()
+        loss = self._explain_rows()
+        for bursts in self.bursts if rng else ():
+            bursts.draw_penalty(rng)  # type: ignore[arg-type]
+        return loss
 
     def parameters(self, bursts: bool = True) -> Parameters:
         """The present state. It shares arrays with the chain, so copy it to keep it."""
-        view = Parameters.view(self.terms, self.likelihood.link, self.w0, self.w, self.V, self.rows.layout, self.priors)
-        return replace(view, bursts=[sampler.learned(False) for sampler in self.bursts]) if bursts else view
+        view = Parameters.view(self.terms, self.link, self.w0, self.w, self.V, self.overview.layout, self.priors)
+        return replace(view, bursts=[effects.learned(False) for effects in self.bursts]) if bursts else view

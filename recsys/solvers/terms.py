@@ -11,7 +11,7 @@ from recsys.kernels.jit import Array, aligned, padded
 from recsys.kernels.steps import Batch, Step
 from recsys.limits import MAX_FIELDS, MAX_RANK
 from recsys.parallel import run, spans
-from recsys.solvers.priors import K, normals
+from recsys.solvers.priors import normals
 from recsys.stored import require, require_array, stored
 
 NO_SUMS = np.zeros((0, 0), np.float32)
@@ -38,7 +38,7 @@ class FactorTerms:
     def initial(self, count: int, features: float, rng: np.random.Generator) -> Array:
         """Starting vectors, small enough that all of a row's pairs add little to its score."""
         V = aligned(count, self.width)
-        V[:, : self.rank] = normals(rng, count, self.rank) * (K("INIT", 0.1) / max(self.rank, 1) ** 0.5 / max(features - 1, 1) ** 0.5)
+        V[:, : self.rank] = normals(rng, count, self.rank) * (0.1 / (max(self.rank, 1) * max(features - 1, 1)) ** 0.5)
         return V
 
     def scores(self, slots: Array, entries: Sparse, w: Array, V: Array, threads: int = 1, sums: Array = NO_SUMS) -> Array:
@@ -119,8 +119,8 @@ class FieldTerms(_FlatTerms):
         planes, fields, _ = self.shape
         used = (np.arange(4 * planes).reshape(planes, 1, 4) < self.rank) & (np.arange(fields)[:, None] < self.fields)
         V = rng.random(dtype=np.float32, out=aligned(count, self.width))
-        V -= K("FC", 0.0)
-        V *= used.ravel() * np.float32(K("FI", 0.5) / max(self.rank, 1) ** 0.5)
+        V -= 0.5
+        V *= used.ravel() * np.float32(self.rank**-0.5)
         return V
 
     def _call(self, runs: Array, batch: Batch, step: Step, w: Array, V: Array, state: Array, out: Array) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 
 from recsys.data.encoded import Rows
 from recsys.errors import InputError
+from recsys.kernels.jit import compiling
 from recsys.measures import auc, log_loss, rmse
 from recsys.progress import track
 from recsys.solvers.parameters import Parameters, Table
@@ -50,9 +51,9 @@ def _epochs(solver: Solver, count: int, label: str, trace: Trace) -> Iterator[di
     """Run the epochs, and yield each one's record. Time spent by the caller is not counted."""
     seconds = 0.0
     for epoch in track(range(1, count + 1), label, count):
-        start = time.perf_counter()
+        start = time.perf_counter() - compiling.seconds
         loss = solver.epoch()
-        seconds += time.perf_counter() - start
+        seconds += max(time.perf_counter() - compiling.seconds - start, 0)
         if not np.isfinite(loss):
             raise InputError(
                 f"training diverged in epoch {epoch}: lower learning_rate, raise reg, or bring very "
@@ -70,7 +71,7 @@ def sample(chain: Sweeps, epochs: int, burn_in: int, draws: int, watch: Watch | 
     trace: Trace = []
     total = np.zeros(0)
     for record in _epochs(chain, epochs, "sampling", trace):
-        epoch, link = int(record["epoch"]), chain.likelihood.link
+        epoch, link = int(record["epoch"]), chain.link
         if link.kind == "gaussian":
             record["noise"] = link.spread * float(link.noise[0]) ** 0.5
         elif link.kind == "ordinal":  # the latent noise is 1, so its size shows in the gaps of the cuts

@@ -1,0 +1,88 @@
+"""The `recsys` command. Commands import the library only when they run, to keep `--help` quick."""
+
+from __future__ import annotations
+
+import gc
+import os
+import re
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+import recsys
+from recsys.cli import data, experiments, models, studies
+from recsys.display import printable
+from recsys.errors import InputError
+
+_OPTION = re.compile(r"\bset (date_format|decimal|encoding|sheet|hash_size)\b|\bthe (user|item|target|time) option\b")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(recsys.__version__, message="%(version)s")
+def cli() -> None:
+    """Collaborative filtering, from neighbours to factorization machines.
+
+    \b
+    Examples:
+      recsys demo
+      recsys compare ml-100k
+      recsys fit ratings.csv --items items.csv -o model.recsys
+      recsys recommend model.recsys --user 196
+    """
+
+
+for command in (
+    experiments.demo, data.describe, experiments.compare, models.fit, models.predict, models.recommend, models.similar,
+    models.explain, models.evaluate, models.export, experiments.tune, studies.study, data.convert,
+):  # fmt: skip
+    cli.add_command(command)
+
+
+def _say(kind: str, message: object) -> None:
+    text = _OPTION.sub(lambda m: f"set --{m[1].replace('_', '-')}" if m[1] else f"the --{m[2]} option", str(message))
+    print(f"{kind}: {printable(text)}", file=sys.stderr)
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Exit codes: 0 done, 1 bad input or a fault, 2 bad usage, 130 interrupted."""
+    def show(message: Any, *_: Any, **__: Any) -> None:
+        _say("warning", message)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = show
+        try:
+            code = cli.main(arguments, "recsys", standalone_mode=False)
+            sys.stdout.flush()
+            return code or 0
+        except click.ClickException as error:
+            error.show()
+            return error.exit_code
+        except (click.Abort, KeyboardInterrupt):
+            print("interrupted", file=sys.stderr)
+            return 130
+        except InputError as error:
+            _say("error", error)
+        except MemoryError:
+            _say("error", "out of memory; lower the rank, or use --stream")
+        except OSError as error:
+            if not isinstance(error, BrokenPipeError):
+                _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
+            if error.filename is None:  # stdout may be what failed, and Python flushes it again at exit
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 1
+
+
+def main() -> None:
+    # Importing pandas and numba makes many lasting objects; collecting among them is wasted time.
+    gc.set_threshold(200_000)
+    code = run()
+    gc.freeze()
+    sys.exit(code)

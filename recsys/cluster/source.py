@@ -1,0 +1,85 @@
+"""Encoded training rows that lie on the workers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from dask.sizeof import sizeof
+
+from recsys.cluster.averaging import AveragedDescent, ClusterFeed
+from recsys.cluster.shards import Shard
+from recsys.cluster.sweeps import ClusterRows, ClusterSweeps
+from recsys.cluster.tasks import results, share, submit, worker_count
+from recsys.data.encoded import Rows
+from recsys.parallel import spans
+from recsys.solvers.plan import InMemory, Plan, Source, descents
+from recsys.solvers.priors import Penalties
+from recsys.solvers.training import Solver
+
+_PART_ROWS = 1_000_000
+Part = tuple[Rows, np.ndarray]  # and which of them to hold out
+
+
+@sizeof.register(Rows)
+@sizeof.register(Shard)
+def _bytes(value: Any) -> int:
+    """Dask spills to disk by this measure, and would otherwise take these for tiny."""
+    if isinstance(value, np.ndarray):
+        return value.nbytes
+    if isinstance(value, list | tuple):
+        return sum(map(_bytes, value[:1000]))
+    return _bytes(list(vars(value).values())) if hasattr(value, "__dict__") else 8
+
+
+def _select(part: Part, held: bool | None) -> Rows:
+    return part[0] if held is None else part[0].take(np.flatnonzero(part[1] == held))
+
+
+def _sample(part: Part, count: int) -> Rows:
+    return part[0].span(slice(0, min(count, len(part[0]))))
+
+
+@dataclass(frozen=True)
+class ClusterSource:
+    """A `Source`."""
+
+    client: Any
+    parts: list[Any]  # futures of `Part`
+    local: InMemory | None = None  # if the rows came from the client, which then picks the held-out ones
+    held: bool | None = None  # False for the rows that are not held out
+
+    @classmethod
+    def of_local(cls, client: Any, local: InMemory) -> ClusterSource:
+        return cls(client, [], local)
+
+    def hold_out(self, seed: int) -> tuple[Source, Rows] | None:
+        if self.local:
+            parts = self.local.hold_out(seed)
+            return parts and (replace(self, local=parts[0]), parts[1])  # type: ignore[arg-type]
+        held = Rows.join(list(results(submit(self.client, _select, part, True) for part in self.parts)))
+        return (replace(self, held=False), held) if len(held) else None
+
+    def _rows(self, workers: int, seed: int) -> list[Any]:
+        if not self.local:
+            return [submit(self.client, _select, part, self.held) for part in self.parts]
+        rows = self.local.rows
+        order = np.random.default_rng(seed).permutation(len(rows))  # so that each worker's share is typical
+        pieces = workers * -(-len(rows) // (workers * _PART_ROWS))
+        return [share(self.client, rows.take(order[span])) for span in spans(len(rows), -(-len(rows) // pieces))]
+
+    def solvers(self, plan: Plan) -> Callable[[Penalties | None], Solver]:
+        workers = worker_count(self.client)
+        parts = self._rows(workers, plan.seed)
+        if plan.solver == "sgd":
+            return descents(plan, ClusterFeed(self.client, parts, plan, workers), AveragedDescent)
+        rows = ClusterRows(self.client, parts, plan, workers)
+        return lambda penalties: ClusterSweeps(rows, plan.link, penalties, plan.seed)
+
+    def sample(self) -> Rows:
+        if self.local:
+            return self.local.sample()
+        count = 1000 // len(self.parts) + 1
+        return Rows.join(list(results(submit(self.client, _sample, part, count) for part in self.parts)))

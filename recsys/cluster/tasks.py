@@ -1,0 +1,85 @@
+"""Connecting to a scheduler, and the few ways in which work is handed to it."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from recsys.errors import InputError
+from recsys.parallel import serial_blas
+
+CONNECT_SECONDS = 5
+WORKER_SECONDS = 30
+
+
+def connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a cluster needs Dask: install recsys with its `cluster` extra") from None
+    try:
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach a Dask scheduler at {address}; start one with `dask scheduler` ({error})") from None
+
+
+def worker_count(client: Any) -> int:
+    """The number of workers, once there is one."""
+    try:
+        client.wait_for_workers(1, timeout=WORKER_SECONDS)
+    except TimeoutError:
+        raise InputError(f"the cluster has had no workers for {WORKER_SECONDS} s; start some with `dask worker`") from None
+    return len(client.nthreads())
+
+
+class _Sealed:
+    """A value that Dask will not search for keys and tasks, as it does lists and tuples."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def share(client: Any, value: Any) -> Any:
+    """A future of `value`, which each worker fetches once.
+
+    The scheduler keeps it too. `Client.scatter` would not, and the value would die with a worker.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(_Sealed(value), pure=False)
+
+
+def _call(function: Callable[..., Any], *args: Any) -> Any:
+    with serial_blas():
+        return function(*args)
+
+
+def submit(client: Any, function: Callable[..., Any], *args: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return client.submit(_call, function, *args, pure=False)
+
+
+def results(futures: Iterable[Any]) -> Iterator[Any]:
+    """The results in order, with only one of them on the client at a time."""
+    pending = list(futures)[::-1]
+    while pending:
+        yield pending.pop().result()
+
+
+def as_finished(client: Any, function: Callable[[Any, Any], Any], shared: Any, tasks: Iterable[Any]) -> Iterator[Any]:
+    """`function(shared, task)` for each task, in the order in which they finish."""
+    from distributed import as_completed
+
+    worker_count(client)
+    data = share(client, shared)
+    futures = [submit(client, function, data, _task) for _task in tasks]
+    try:
+        for future in as_completed(futures, loop=client.loop):
+            yield future.result()
+    finally:
+        client.cancel(futures)

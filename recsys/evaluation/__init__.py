@@ -1,0 +1,1 @@
+"""Measuring models: errors, top-N quality, cross-validation and tuning."""
