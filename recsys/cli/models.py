@@ -135,7 +135,7 @@ def predict(model: str, data: str, out: str | None, point: str, interval: float 
 @options.listed("--candidates", metavar="IDS", help="The items to choose among.")
 @options.listed("--exclude", metavar="IDS", help="Items to leave out.")
 @click.option("--include-seen", is_flag=True, help="Also offer what the user has rated.")
-@click.option("--min-ratings", type=click.IntRange(0), default=0, help="Leave out items with fewer ratings.")
+@click.option("--min-ratings", type=click.IntRange(0), help="Leave out items with fewer raters; by default, those with very few come last.")
 @click.option("--fold-in", metavar="FILE", help="Ratings made since training, to take into account.")
 @click.option("--item", metavar="ID", help="For a tag model: the item to be tagged.")
 @_out_option

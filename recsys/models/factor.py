@@ -344,7 +344,7 @@ class FactorModel(Predictor[LearnedFactors]):
         equation = self.learned_.equation
         return equation.design(self.learned_.encode(self._query(data, users, items))).scipy(len(equation.features))
 
-    def time_effects(self, data: Any) -> np.ndarray:
+    def time_offsets(self, data: Any) -> np.ndarray:
         """What each row's time adds to its raw score."""
         rows = self.learned_.encode(self._query(data, None, None))
         return self._link.spread * self.learned_.parameters.time_effects(rows)[0].astype(np.float64)

@@ -8,9 +8,10 @@ from typing import ClassVar
 
 import numpy as np
 
+from recsys.data.catalog import ROLES
 from recsys.data.dataset import Dataset
 from recsys.data.encoder import Encoder, Recipe
-from recsys.data.schema import find_column
+from recsys.data.schema import SPELLINGS, find_column, plain
 from recsys.errors import InputError, unknown
 from recsys.limits import MAX_FEATURES, MAX_FIELDS, MAX_RANK
 from recsys.models.factor import Defaults, FactorModel, Shape
@@ -73,7 +74,8 @@ def _fields(columns: list[str], grouped: Mapping[str, list[str]]) -> tuple[list[
     owner: dict[str, str] = {}
     for field, members in grouped.items():
         for member in members:
-            found = [find_column(columns, member)]
+            roles = [role for role in ROLES if role in columns and plain(member) in SPELLINGS[role]]
+            found = [find_column(columns, member) or next(iter(roles), None)]
             if found[0] is None:  # `timestamp` stands for `timestamp.hour` and `timestamp.weekday`
                 found = [column for column in columns if column.startswith(f"{member}.")]
             if not found:

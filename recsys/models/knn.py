@@ -126,7 +126,7 @@ class LearnedNeighbours(LearnedTargets):
 
 
 class NeighbourRanker(Ranker):
-    threaded = True
+    threaded, fewest_raters = True, 10
 
     def __init__(self, request: Request, voting: Voting, threads: int) -> None:
         self.index, self.voting, self.threads = request.index, voting, threads
@@ -157,13 +157,13 @@ class _KNN(Predictor[LearnedNeighbours]):
     shrinkage: float = setting(100.0, "A similarity over n shared ratings is scaled by (n − 1) / (n − 1 + this).")
     min_overlap: int = setting(1, "The fewest shared ratings that make a neighbour.", low=1, high=2**31 - 1)
     threshold: float = setting(0.0, "Only similarities above this vote.", high=1)
-    damping: float | None = setting(None, "The weight of a vote for no change; by default, shrinkage / 500.")
+    damping: float | None = setting(None, "The weight of a vote for no change; by default, shrinkage / 300.")
 
     def _fit(self, common: LearnedTargets, rows: Query, validation: Any) -> LearnedNeighbours:
         assert common.catalog is not None
         if rows.weight is not None and np.ptp(rows.weight):
             warn(f"{type(self).__name__} gives every rating the same weight, unless that is 0")
-        damping = self.shrinkage / 500 if self.damping is None else self.damping
+        damping = self.shrinkage / 300 if self.damping is None else self.damping
         rule = Rule(self._side, int(self.neighbors), self.similarity, self.center, self.normalize, float(self.shrinkage),
                     int(self.min_overlap), float(self.threshold), float(damping))  # fmt: skip
         biases = Biases.learn(Query(rows.data, rows.index), common.catalog.shape)

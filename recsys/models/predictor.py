@@ -203,7 +203,7 @@ class Predictor(Model[State]):
         return self._with(self._fold_in(*self._more(ratings, users, items)))
 
     def recommend(self, ids: Any = None, n: int = 10, *, context: Mapping[str, Any] | None = None,
-                  candidates: Any = None, exclude: Any = None, exclude_seen: bool = True, min_ratings: int = 0,
+                  candidates: Any = None, exclude: Any = None, exclude_seen: bool = True, min_ratings: int | None = None,
                   users: Any = None, items: Any = None) -> pd.DataFrame:  # fmt: skip
         """The `n` best items for each user, as a frame of user, item, score, rank and basis.
 
@@ -215,7 +215,8 @@ class Predictor(Model[State]):
             context: Values of context columns, or a `timestamp`.
             candidates: The items to choose among; by default, the rated ones and those of `items`.
             exclude: Items to leave out for everyone, or a table of (user, item) pairs.
-            min_ratings: Leave out items that fewer users have rated.
+            min_ratings: Leave out items that fewer users have rated. By default none is left out,
+                but unless `candidates` are given, those with very few raters come last.
             users, items: Side rows for users and items that the model has no ratings of.
         """
         from recsys.models.ranking import Request, recommend

@@ -76,10 +76,11 @@ class Request:
     index: list[np.ndarray]  # the model's number for each id, or -1
     tables: list[pd.DataFrame | None]
     context: dict[str, Any]
+    demote: bool  # items with few raters
 
     @classmethod
     def of(cls, schema: Schema, catalog: Catalog, ids: Any, candidates: Any, context: Mapping[str, Any] | None,
-           users: Any, items: Any, min_ratings: int) -> Request:  # fmt: skip
+           users: Any, items: Any, min_ratings: int | None) -> Request:  # fmt: skip
         tables = [None if t is None else side_table(t, role, schema.roles[role]) for t, role in zip((users, items), ROLES, strict=True)]
         if ids is None and tables[0] is not None:
             ids = tables[0]["user"]
@@ -90,10 +91,10 @@ class Request:
             np.arange(len(ids), dtype=np.int32) if ids is known else known.find(ids.labels)
             for ids, known in zip(chosen, catalog.ids, strict=True)
         ]
-        if min_ratings > 0:
+        if min_ratings:
             enough = lookup(catalog.popularity, index[1], 0) >= min_ratings
             chosen[1], index[1] = Vocabulary(chosen[1].labels[enough]), index[1][enough]
-        return cls(schema, catalog, chosen, index, tables, context_columns(schema, context))
+        return cls(schema, catalog, chosen, index, tables, context_columns(schema, context), min_ratings is None and candidates is None)
 
     def rows(self, users: np.ndarray, items: np.ndarray) -> Dataset:
         """These pairs, by position in the request, in its context."""
@@ -107,6 +108,9 @@ class Ranker:
 
     cells = 1 << 20  # users × items at a time
     threaded = False  # whether `keys` spreads its own work over threads
+    # A rating or two make a wild prediction, and among many such items some are wildly high. So by
+    # default, items with fewer raters than this come after all the others.
+    fewest_raters = 3
 
     def keys(self, users: slice) -> np.ndarray:
         """(users, items) float32, in the order of the predictions."""
@@ -172,8 +176,17 @@ def recommend(request: Request, ranker: Ranker, n: int, exclude: Any, exclude_se
     position[item_index[item_index >= 0]] = np.flatnonzero(item_index >= 0)
     seen = catalog.seen if exclude_seen else None
 
-    def work(span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    # In a small data set every item has few raters, so the bar follows the typical rating's item.
+    popularity = catalog.popularity if request.demote and len(catalog.pairs) else np.zeros(0, int)
+    fewest = min(ranker.fewest_raters, popularity @ popularity / (5 * popularity.sum() or 1))
+    doubtful = lookup(popularity, item_index, ranker.fewest_raters) < fewest if fewest else np.zeros(len(items), bool)
+    tiers = [np.where(tier, 0, -np.inf).astype(np.float32) for tier in (~doubtful, doubtful)] if doubtful.any() else [None]
+
+    def listed(span: slice, tier: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """(users, up to n) of the best items and their predictions, with -1 where they run out."""
         keys = ranker.keys(span)
+        if tier is not None:
+            keys += tier
         keys[:, for_all] = -np.inf
         if for_each.rows:
             pairs = for_each.span(span)
@@ -188,9 +201,15 @@ def recommend(request: Request, ranker: Ranker, n: int, exclude: Any, exclude_se
         user, item = row + span.start, places[row, column]
         exact = np.full(places.shape, -np.inf)
         exact[row, column] = ranker.predictions(user, item, values[row, column])
-        order = np.argsort(-exact, axis=1, kind="stable")[:, :n]
-        row, column = np.nonzero(np.take_along_axis(places, order, axis=1) >= 0)
-        return row + span.start, places[row, order[row, column]], exact[row, order[row, column]]
+        picked = np.arange(len(keys))[:, None], np.argsort(-exact, axis=1, kind="stable")[:, :n]
+        return places[picked], exact[picked]
+
+    def work(span: slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        places, exact = listed(span, tiers[0])
+        if len(tiers) > 1 and (places < 0).any():
+            places, exact = map(np.hstack, zip((places, exact), listed(span, tiers[1]), strict=True))
+        row, column = np.nonzero((places >= 0) & (np.cumsum(places >= 0, axis=1) <= n))
+        return row + span.start, places[row, column], exact[row, column]
 
     batches = spans(len(users), ranker.cells // len(items)) if len(items) else []
     at_once = 1 if ranker.threaded else 4 * threads

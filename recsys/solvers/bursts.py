@@ -86,7 +86,7 @@ class BurstRows:
         self.shift, self.keys, self.threads = shift, moment[starts] >> shift, threads
         self.starts = np.append(starts, len(moment)).astype(np.int32)
         self.firsts = np.append(run_starts(moment[starts] >> _TIME_BITS), len(starts))
-        self.spans = balanced(np.diff(self.starts[self.firsts]) + 8 * np.diff(self.firsts), threads, 2e5, 2e6)
+        self.spans = balanced(np.diff(self.starts[self.firsts]) + 8 * np.diff(self.firsts), 1, 2e5, 2e5)
 
     def update(self, effect: np.ndarray, penalty: float, precision: np.ndarray, residual: np.ndarray,
                rng: np.random.Generator | None) -> None:  # fmt: skip

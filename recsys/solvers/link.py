@@ -38,10 +38,12 @@ class Link:
         return self.centre + self.spread * scores.astype(np.float64)
 
     def _below(self, scores: np.ndarray, extra: np.ndarray, cuts: np.ndarray, shift: np.ndarray | None = None) -> np.ndarray:
-        out = np.zeros((cuts.shape[1], scores.shape[1]), np.float32)
-        shift = np.zeros_like(extra) if shift is None else shift
+        # Whole vectors only, so that a row's rounding does not depend on its place among the others.
+        rows, shift = len(extra), np.zeros_like(extra) if shift is None else shift
+        scores, extra, shift = (np.concatenate([a, np.zeros((*a.shape[:-1], -rows % 128), np.float32)], axis=-1) for a in (scores, extra, shift))
+        out = np.zeros((cuts.shape[1], len(extra)), np.float32)
         mixture_below(scores, self.noise, extra, cuts, shift, out)
-        return np.minimum(out, 1).astype(np.float64)
+        return np.minimum(out[:, :rows], 1).astype(np.float64)
 
     def mean(self, scores: np.ndarray, extra: np.ndarray) -> np.ndarray:
         if self.kind == "gaussian":

@@ -206,7 +206,7 @@ class Parameters:
 
     def summarise(self, rows: Rows, summary: Callable[[Array, Array], Array], threads: int) -> Array:
         """`summary(scores, extra)` for rows in bounded chunks, joined along its last axis."""
-        size = min(_CELLS_PER_TASK // self.draws, 1 << 16, max(len(rows) // threads + 1, 1 << 11))
+        size = min(_CELLS_PER_TASK // self.draws, 1 << 16, max(len(rows) // threads + 1, 1 << 12))
         chunks = spans(len(rows), size) or [slice(0, 0)]
         parts = run(lambda span: summary(*self.scores(rows.span(span))), chunks, threads)
         return np.concatenate(parts, axis=-1)

@@ -76,10 +76,10 @@ def pack(w: np.ndarray, V: np.ndarray) -> np.ndarray:
 class Spread:
     """The precision matrix that a group of features shares, under a Wishart hyperprior."""
 
-    def __init__(self, rank: int, variance: float = 1.0, firm: bool = True) -> None:
-        """The hyperprior expects independent factors of this `variance`. If `firm`, it counts as
-        200 features; otherwise as hardly any, and the variance it expects is learned as well."""
-        self.width, self.freedom, self.firm = padded(rank), rank + (200 if firm else 2), firm
+    def __init__(self, rank: int, variance: float = 1.0, trust: float | None = None) -> None:
+        """The hyperprior expects independent factors of this `variance`, and counts as `trust`
+        features. With None it counts as hardly any, and the variance is learned as well."""
+        self.width, self.freedom, self.firm = padded(rank), rank + (trust or 2), trust is not None
         self.used = np.array([*range(rank), self.width])
         self.pairs = np.ix_(self.used, self.used)
         self.initial = np.array([variance] * rank + [0.1])

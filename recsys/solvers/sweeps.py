@@ -62,15 +62,17 @@ class Sweeps:
 
         # The more pairs a row has, and the higher the rank, the less each factor is expected to add.
         pairs = max(rows.features_per_row * (rows.features_per_row - 1) / 2, 1)
-        variance = (0.15 if link.kind == "gaussian" else 0.2) / np.sqrt(max(rank, 1) * np.sqrt(pairs))
-        # Ratings of all kinds have factors of a similar size, and gain from a firm prior. Clicks do not.
-        self.priors = [
-            BlockPrior(block, mass, history, Spread(rank, variance, firm=link.kind != "binary"), penalties)
-            for block, mass, history in zip(layout.blocks, rows.masses, rows.histories, strict=False)
-        ]
+        one_pair = (0.15 if link.kind == "gaussian" else 0.2) / np.sqrt(max(rank, 1))
+        variance = one_pair / pairs**0.25
+        spreads = [Spread(rank, variance) for _ in layout.blocks]
+        if layout.blocks and link.kind != "binary":
+            # Users and items of all kinds of ratings have factors of a similar size, and gain from a
+            # firm prior so long as it cannot outweigh a small block.
+            spreads = [Spread(rank, one_pair, np.clip(len(block) / 8, 70, 300)) for block in layout.blocks]
+        self.priors = [BlockPrior(*parts, penalties) for parts in zip(layout.blocks, rows.masses, rows.histories, spreads, strict=False)]
         self.fields = None
         if len(rows.masses) > len(layout.blocks):
-            self.fields = FieldPrior(layout.groups, rows.masses[-1], Spread(rank, variance, firm=False), penalties)
+            self.fields = FieldPrior(layout.groups, rows.masses[-1], Spread(rank, variance), penalties)
             if penalties and self.priors:
                 # Context values have far more rows than entities, so they share the entities' yardstick.
                 self.fields.strength = growth(rows.masses[-1], float(np.mean([p.typical_mass for p in self.priors])))

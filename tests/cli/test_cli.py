@@ -1,0 +1,121 @@
+import io
+import json
+import shlex
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import recsys
+from recsys.cli import cli, run
+from recsys.models import MODELS, model_class
+
+
+@pytest.fixture
+def call(ratings, clicks, tags, tmp_path, monkeypatch, capfd):
+    """Run a command among some files, and return its stdout; or its stderr, if it should fail."""
+    monkeypatch.chdir(tmp_path)
+    train, test = ratings
+    tables = {"train": train.frame, "test": test.frame, "users": train.users, "items": train.items, "clicks": clicks[0].frame, "tags": tags[0].frame}
+    for name, table in tables.items():
+        table.to_csv(f"{name}.csv", index=False)
+
+    def call(command, code=0):
+        status, printed = run(shlex.split(command)), capfd.readouterr()
+        assert status == code, printed.err
+        return printed.err if code else json.loads(printed.out) if "--json" in command else printed.out
+
+    return call
+
+
+def test_from_csv_files_to_recommendations(call, ratings):
+    call("fit train.csv --users users.csv --items items.csv --context device --epochs 10 --rank 4 --no-history --trace t.png -o m")
+    model = recsys.FM(epochs=10, rank=4, history=False).fit(ratings[0])
+    printed = pd.read_csv(io.StringIO(call("predict m test.csv --interval 0.8")))
+    assert list(printed) == [*ratings[1].frame, "prediction", "prediction_low", "prediction_high"]
+    np.testing.assert_allclose(printed["prediction"], model.predict(ratings[1]))
+    call("predict m test.csv --point median -o p.parquet")
+    assert pd.read_parquet("p.parquet")["prediction"].tolist() == model.predict(ratings[1], "median").tolist()
+    lists = pd.DataFrame(call("recommend m --user 3 --user nobody -n 4 --context device=tv --exclude 1,2 --json"))
+    assert lists["item"].tolist() == model.recommend([3, "nobody"], 4, context={"device": "tv"}, exclude=[1, 2])["item"].tolist()
+    assert call("recommend m -n 1 --fold-in test.csv").count("\n") == 81
+    assert call("evaluate m test.csv --top 5 --calibration c.svg --json")["rmse"] == pytest.approx(recsys.evaluate(model, ratings[1])["rmse"])
+    assert [row["similar"] for row in call("similar m --item 5 -n 3 --json")] == model.similar_items(5, 3)["similar"].tolist()
+    assert "user × item" in call("explain m --user 3 --item 5")
+    assert pd.read_csv(call("export m out --json")["files"][1])["feature"][:9].tolist() == model.feature_names_[:9]
+
+
+def test_describe_compare_and_convert(call):
+    assert "left out: not named as context" in call("describe train.csv")
+    summary = call("describe train.csv --items items.csv --type year=real --json")
+    assert (summary["rows"], summary["levels"]) == (1920, [1, 2, 3, 4, 5])
+    assert {column["column"]: column["use"] for column in summary["columns"]}["year"] == "real"
+    assert [row["model"] for row in call("compare clicks.csv --json")] == ["lr", "poly2", "fm", "ffm"]
+    assert call("compare train.csv --test test.csv --models baseline,user-knn").split()[:3] == ["model", "mae", "rmse"]
+    assert [row["model"] for row in call("compare tags.csv --json")] == ["most-used-tags", "pitf"]
+    call("convert clicks.csv c.libffm.gz")
+    call("fit c.libffm.gz --model ffm --stream --hash-size 1000 -o m")
+    assert call("evaluate m c.libffm.gz --json")["auc"] > 0.6
+    assert len(call("predict m c.libffm.gz --json")) == 2400
+
+
+def test_fit_accepts_what_tune_prints_and_writes(call):
+    words = call("tune train.csv --model mf --solver als --trials 5 -o best.json")
+    call(f"fit train.csv {words} -o a")
+    call("fit train.csv --params best.json -o b")
+    assert recsys.load_model("a").changed_settings() == recsys.load_model("b").changed_settings() == pd.read_json("best.json")["settings"].to_dict()
+
+
+def test_tags_and_studies(call):
+    call("fit tags.csv --model pitf --epochs 3 -o m")
+    assert len(call("recommend m --user 1 --item 2 -n 3 --json")) == 3
+    assert "best" in call("study sparsity train.csv --out s --models baseline,mf --densities 5%,0.2 --repeats 1 --jobs 1")
+    assert pd.read_csv("s/results.csv")["density"].tolist() == [0.05, 0.2] * 2
+    assert len(call("study cold-start train.csv --out c --models baseline --known 0,2 --new users --jobs 1 --json")["summary"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "message"),
+    [
+        ("fit absent.csv -o m", 1, "no such file: absent.csv"),
+        ("fit train.csv -o train.csv", 1, "also an input"),
+        ("fit train.csv --items items.csv -o ./items.csv", 1, "also an input"),
+        ("fit train.csv -o nowhere/m", 1, "no folder"),
+        ("fit train.csv --rnak 3 -o m", 2, "--rank"),
+        ("fit train.csv --rank 5000 -o m", 1, "rank must be a whole number from 0 up to 1,024"),
+        ("fit train.csv --reg nan -o m", 1, "reg must be a number"),
+        ("fit train.csv --model user-knn --rank 3 -o m", 1, "unknown UserKNN setting 'rank'"),
+        ("fit train.csv --solver gibs -o m", 1, "unknown solver"),
+        ("fit users.csv -o m", 1, "the --target option"),
+        ("predict train.csv test.csv", 1, "not a recsys model file"),
+        ("study sparsity train.csv --out s --densities 0.9", 1, "the highest is 0.32"),
+        ("compare train.csv --folds 1", 2, "--folds"),
+    ],
+)
+def test_bad_input_gets_a_message_and_an_exit_code(call, command, code, message):
+    assert message in call(command, code)
+    assert len(pd.read_csv("train.csv")) == 1920
+
+
+def test_text_cannot_drive_the_terminal(call, tmp_path):
+    (tmp_path / "odd.csv").write_text("user,item,rating,[red]\x1b[2J\n1,1,4,x\n")
+    assert r"[red]\x1b[2J" in call("describe odd.csv")
+    assert "\x1b" not in call("describe odd.csv --context nope", 1)
+
+
+def test_help_has_examples_and_every_setting(call):
+    assert all("Example" in call(f"{name} --help") for name in cli.commands)
+    help = call("fit --help")
+    assert all(f"--{name.replace('_', '-')} " in help for model in MODELS for name in model_class(model)().get_params())
+    script = "import sys, recsys.cli; recsys.cli.run(['--help']); sys.exit('numpy' in sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+def test_demo(call, tmp_path):
+    result = call("demo --json")
+    errors = {row["model"]: row["rmse"] for row in result["compare"]}
+    assert "synthetic" in result["data"]
+    assert errors["fm"] < errors["mf-sgd"] < errors["user-knn"] < errors["baseline"]
+    assert (tmp_path / "recsys-demo/density.png").exists()

@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from numba import njit
+from scipy import special, stats
+
+from recsys.kernels import special as ours
+from recsys.kernels.latent import cut_slopes, logistic_latent, mixture_below, ordinal_latent
+
+
+def apply(function, x):
+    compiled = njit(lambda value: function(value))
+    return np.array([compiled(value) for value in x.astype(np.float32)], float)
+
+
+def test_exp_and_log():
+    x = np.linspace(-60, 60, 500).astype(np.float32)
+    np.testing.assert_allclose(apply(ours.exp, x), np.exp(x.astype(float)), rtol=1e-5)
+    np.testing.assert_allclose(apply(ours.log, np.exp(x)), x, atol=1e-5)
+
+
+def test_normal_distribution_is_relatively_accurate_in_its_tail():
+    x = np.linspace(-11, 6, 500).astype(np.float32)
+    np.testing.assert_allclose(apply(ours.normal, x), np.c_[special.ndtr(x), stats.norm.pdf(x)], rtol=5e-5)
+    p = np.r_[np.geomspace(1e-30, 0.5, 200), np.linspace(0.5, 0.999, 50)].astype(np.float32)
+    np.testing.assert_allclose(apply(ours.normal_quantile, p), special.ndtri(p.astype(float)), atol=1e-4)
+
+
+def test_random_numbers_are_normal_and_depend_only_on_key_and_position():
+    whole, part = np.empty(100_000, np.float32), np.empty(10, np.float32)
+    ours.fill_normal(7, 0, whole)
+    ours.fill_normal(7, 500, part)
+    assert stats.kstest(whole, "norm").pvalue > 0.01
+    assert abs(np.corrcoef(whole[1:], whole[:-1])[0, 1]) < 0.01
+    np.testing.assert_allclose(part, whole[500:510], atol=1e-4)
+
+
+@pytest.mark.parametrize(("level", "score"), [(0, 0.3), (1, 0.0), (1, 6.0), (2, -5.0)])
+def test_ordinal_latent_is_the_truncated_normal(level, score):
+    n, cuts = 20_000, np.array([-1e4, -0.5, 0.7, 1e4], np.float32)
+    latent, ones = np.empty(n, np.float32), np.ones(n, np.float32)
+    loss = ordinal_latent(3, 0, np.full(n, level, np.uint16), cuts, score * ones, ones, ones.copy(), latent)
+    low, high = cuts[level : level + 2].astype(float) - score
+    assert stats.kstest(latent, stats.truncnorm(low, high, loc=score).cdf).pvalue > 0.01
+    assert loss / n == pytest.approx(-np.log(special.ndtr(high) - special.ndtr(low)), rel=1e-3)
+
+
+def test_cut_slopes_match_finite_differences():
+    rng = np.random.default_rng(0)
+    level, score = rng.integers(0, 3, 200).astype(np.uint16), rng.normal(size=200).astype(np.float32)
+    weight, cuts, sums = rng.random(200).astype(np.float32), np.array([-1e4, -0.5, 0.7, 1e4]), np.zeros((3, 5))
+    cut_slopes(level, cuts.astype(np.float32), score, weight, *np.empty((2, 200), np.float32), sums)
+
+    def likelihood(c):
+        return weight @ np.log(special.ndtr(c[level + 1] - score) - special.ndtr(c[level] - score))
+
+    numeric = [(likelihood(cuts + step) - likelihood(cuts - step)) / 2e-5 for step in 1e-5 * np.eye(4)[1:3]]
+    np.testing.assert_allclose(sums[1:, 0] + sums[:-1, 1], numeric, rtol=1e-3)
+
+
+@pytest.mark.parametrize("c", [0.5, 3.0])
+def test_polya_gamma_has_its_mean_and_variance(c):
+    ones = np.ones(200_000, np.float32)
+    latent, precision = ones.copy(), ones.copy()
+    logistic_latent(1, 0, 1.0, ones, c * ones, ones, latent, precision)
+    assert precision.mean() == pytest.approx(np.tanh(c / 2) / (2 * c), rel=0.005)
+    assert precision.var() == pytest.approx((np.sinh(c) - c) / (4 * c**3 * np.cosh(c / 2) ** 2), rel=0.03)
+    np.testing.assert_allclose(latent * precision, 0.5, rtol=1e-5)
+
+
+def test_a_margin_of_minus_1000_has_a_finite_log_loss():
+    one = np.ones(1, np.float32)
+    assert logistic_latent(1, 0, 0.0, one, -1000 * one, one, one.copy(), one.copy()) == pytest.approx(1000)
+
+
+def test_mixture_distribution():
+    rng = np.random.default_rng(0)
+    score, noise, extra, cuts, shift = (rng.random(s).astype(np.float32) for s in ((4, 9), 4, 9, (4, 2), 9))
+    out = np.zeros((2, 9), np.float32)
+    mixture_below(score, noise, extra, cuts, shift, out)
+    z = (cuts[:, :, None] + shift - score[:, None]) / np.sqrt(noise[:, None] + extra)[:, None]
+    np.testing.assert_allclose(out, special.ndtr(z).mean(0), atol=1e-5)

@@ -1,0 +1,148 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, special
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
+
+import recsys
+from recsys import FM, MF, Baseline, Dataset, InputError, UserKNN
+from tests.reference import QUICK, pairwise_fm, rmse
+
+FACTORS = [name for name in QUICK if name[:3] in ("mf-", "fm-")]
+
+
+@pytest.fixture(scope="module")
+def larger():
+    return recsys.synthetic(400, 300, 20_000, seed=2)
+
+
+@pytest.mark.parametrize("name", FACTORS)
+def test_exposed_parameters_reproduce_the_raw_score(name, ratings):
+    train, test = ratings
+    model = QUICK[name]().fit(train).fold_in(test.frame[:9].assign(user=[700] * 5 + [3] * 4))
+    rows = test.frame[:8].assign(user=[700, 701, 702, 3, 4, 5, 6, 7])
+    users = pd.DataFrame({"user": [701], "age": [30], "group": ["B"]})
+    draws = zip(model.w0_, model.w_, model.V_, strict=True) if "mcmc" in name else [(model.w0_, model.w_, model.V_)]
+    X, block = model.design(rows, users=users).toarray(), model.features_["block"].tolist()
+    expected = np.mean([[pairwise_fm(x, *draw, block) for x in X] for draw in draws], axis=0) + model.time_offsets(rows)
+    np.testing.assert_allclose(model.predict(rows, "raw", users=users), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("solver", ["sgd", "als", "mcmc"])
+def test_sparse_rows_get_the_textbook_fm(solver):
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(0, 50, (200, 7)) * (rng.random((200, 7)) < 0.5), rng.normal(3, 2, 200)
+    model = FM(solver=solver, rank=3, epochs=5, reg=0.1, draws=1).fit(sparse.csr_array(X), y)
+    w0, w, V = (np.squeeze(array) for array in (model.w0_, model.w_, model.V_))
+    wider = sparse.csr_array(np.c_[X, np.ones(200)])
+    np.testing.assert_allclose(model.predict(wider, "raw"), [pairwise_fm(x, w0, w, V) for x in X], atol=1e-3)
+
+
+def test_exported_tables_score_the_ordinal_model(ratings):
+    train = ratings[0]
+    model, row = FM(rank=4, epochs=20).fit(train), train.frame[:1]
+    tables, x = model.tables(), model.design(row).toarray()[0]
+    bursts, time = tables["time_effects"], row["timestamp"][0]
+    shift = bursts["w"][(bursts["user"] == row["user"][0]) & (bursts["start"] <= time) & (time < bursts["start"] + bursts["seconds"])].sum()
+    means = []
+    for (_, draw), (_, features) in zip(tables["global"].iterrows(), tables["features"].groupby("draw"), strict=True):
+        score = shift + pairwise_fm(x, draw["w0"], features["w"].to_numpy(), features.filter(regex=r"^v\d").to_numpy(), features["block"].tolist())
+        means.append(5 - special.ndtr(draw.filter(like="cut").to_numpy(float) - score).sum())
+    assert np.std(means) > 0.01  # so the last draw alone would not do
+    assert model.predict(row)[0] == pytest.approx(np.mean(means), abs=1e-4)
+
+
+def test_the_distribution_is_consistent_and_calibrated(larger):
+    train, test = larger.split()
+    model = FM(epochs=80).fit(train)
+    chances, levels = model.predict_proba(test), model.classes_
+    assert model.chosen_["likelihood"] == "ordinal"
+    np.testing.assert_allclose(chances @ levels, model.predict(test), atol=1e-5)
+    np.testing.assert_array_equal(levels[(chances.cumsum(1) < 0.5).sum(1)], model.predict(test, "median"))
+    np.testing.assert_allclose(chances.mean(0), (test.y[:, None] == levels).mean(0), atol=0.015)
+    low, high = model.interval(test, 0.8).T
+    assert ((low <= test.y) & (test.y <= high)).mean() >= 0.8
+    with pytest.raises(InputError, match="no predictive distribution"):
+        QUICK["mf-als"]().fit(train).interval(test)
+
+
+@pytest.mark.parametrize("by", ["random", "user", "time"])
+def test_90_percent_intervals_cover_gaussian_targets(by):
+    train, test = recsys.synthetic(800, 300, 30_000, stars=False).split(0.3, by=by)
+    low, high = FM(epochs=100).fit(train).interval(test, 0.9).T
+    assert 0.88 <= ((low <= test.y) & (test.y <= high)).mean() <= 0.92
+
+
+@pytest.mark.parametrize("solver", ["sgd", "als", "mcmc"])
+def test_newcomers_are_predicted_from_features_given_at_any_time(larger, solver):
+    train, test = larger.split(by="item")
+    model = FM(solver=solver, epochs=30).fit(train)
+    assert rmse(model, test) < rmse(Baseline().fit(train), test) - 0.03
+    known = train.items["item"].isin(train.frame["item"])
+    later = FM(solver=solver, epochs=30).fit(Dataset(train.frame, train.users, train.items[known], context=["device"]))
+    np.testing.assert_allclose(later.predict(test.frame, items=train.items[~known]), model.predict(test), atol=1e-5)
+    lists = later.recommend(users=pd.DataFrame({"user": ["young"], "age": [18]}), items=train.items[~known], n=300)
+    assert set(lists["basis"]) == {"features"}
+    assert set(lists["item"]) == set(train.items["item"])
+    with pytest.raises(InputError, match="did you mean 'genres'"):
+        later.predict(test.frame, items=train.items.rename(columns={"genres": "genre"}))
+
+
+@pytest.mark.parametrize("model", [FM(epochs=80), MF(solver="mcmc", epochs=80), MF(solver="als"), MF(), Baseline()], ids=repr)
+@pytest.mark.parametrize("role", ["user", "item"])
+def test_folding_in_comes_close_to_retraining(larger, model, role):
+    old, new = larger.split(0.15, by=role)
+    first = (new.frame.groupby(role).cumcount() < 10).to_numpy()
+    given, test = new.frame[first], new.take(~first)
+    before = model.fit(old).predict(old)
+    folded, in_steps, cold = model.fold_in(given), model.fold_in(given[::2]).fold_in(given[1::2]), rmse(model, test)
+    np.testing.assert_allclose(folded.predict(old), before, atol=0.2 if isinstance(model, Baseline) else 1e-6)
+    np.testing.assert_array_equal(model.predict(old), before)
+    assert folded.recommend(given["user"].iloc[0], 300).merge(given).empty
+    retrained = rmse(model.fit(Dataset(pd.concat([old.frame, given]), old.users, old.items, context=["device"])), test)
+    assert rmse(folded, test) < min(retrained + 0.015, cold - 0.01)
+    assert rmse(in_steps, test) < retrained + 0.025
+
+
+def test_a_folded_in_sgd_model_can_go_on_learning(ratings, tmp_path):
+    more = ratings[1].frame[:20].assign(user=500, rating=5)
+    QUICK["fm-sgd"]().fit(ratings[0]).fold_in(more).save(tmp_path / "m")
+    model = recsys.load_model(tmp_path / "m")
+    before = model.predict(more)
+    np.testing.assert_allclose(model.set_params(learning_rate=1e-9).partial_fit(more).predict(more), before, atol=1e-5)
+
+
+def test_noise_features_cost_next_to_nothing(larger):
+    rng, (train, test) = np.random.default_rng(0), larger.split()
+
+    def noisy(table):
+        return table.assign(noise_a=rng.integers(0, 8, len(table)), noise_b=rng.random(len(table)))
+
+    worse, worse_test = (Dataset(noisy(d.frame), noisy(d.users), noisy(d.items), context=["device", "noise_a", "noise_b"]) for d in (train, test))
+    assert rmse(FM().fit(worse), worse_test) < rmse(FM().fit(train), test) + 0.003
+
+
+@pytest.mark.parametrize("model", [MF(), FM(epochs=30), recsys.FFM(), UserKNN(), recsys.ItemKNN()], ids=repr)
+def test_similar_items_and_users_share_a_taste(model):
+    rng = np.random.default_rng(0)
+    user, item = np.divmod(rng.permutation(3600)[:2500], 60)
+    model.fit({"user": user, "item": item, "rating": 2 + 2 * (user % 2 == item % 2) + rng.integers(-1, 2, 2500)})
+    for near, role in ((model.similar_items([0, 1], 5), "item"), (model.similar_users([0, 1], 5), "user")):
+        assert near["rank"].tolist() == [1, 2, 3, 4, 5] * 2
+        assert (near["similar"] % 2 == near[role]).all()
+        assert (near["similar"] != near[role]).all()
+
+
+def test_scikit_learn_tools(ratings, clicks):
+    frame = ratings[0].frame
+    X, y = frame[["user", "item", "device"]], frame["rating"]
+    search = GridSearchCV(FM(solver="als", epochs=3), {"reg": [1e-3, 10.0]}, cv=2).fit(X, y)
+    assert search.best_params_ == {"reg": 10.0}
+    assert "device=tv" in search.best_estimator_.feature_names_
+    pipeline = make_pipeline(FunctionTransformer(lambda rows: rows.drop(columns="device")), UserKNN())
+    assert cross_val_score(pipeline, X, y, cv=2, scoring="neg_mean_absolute_error", n_jobs=2).mean() > -0.9
+    X, y = clicks[0].frame.drop(columns="click"), clicks[0].y
+    assert cross_val_score(make_pipeline(OneHotEncoder(handle_unknown="ignore"), FM(epochs=20)), X, y, cv=2, scoring="roc_auc").min() > 0.6
+    assert cross_val_score(recsys.FFM(), X.astype(str), y, cv=2, scoring="neg_log_loss").min() > -0.65

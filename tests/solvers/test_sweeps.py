@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse, special
+
+import recsys
+from recsys import FM, MF, Dataset
+from recsys.data.inputs import training_rows
+from recsys.models.predictor import Query
+from tests.reference import rmse
+
+
+def solver_of(model, data):
+    data = training_rows(data)
+    _, plan, source = model._prepare(model._common(data), Query(data, np.zeros(0)))
+    return source.solvers(plan)(plan.penalties)
+
+
+def objective(als):
+    """Twice the negative log likelihood, plus every penalty, in NumPy."""
+    rows, starts = als.rows, als.overview.layout.starts
+    X = np.zeros((len(rows.y), starts[-1]))
+    np.put_along_axis(X, rows.slots, 1, axis=1)
+    X += rows.entries.scipy(starts[-1]).toarray() if rows.entries.rows else 0
+    V = als.V.astype(float)
+    score = als.w0 + X @ als.w + (((X @ V) ** 2).sum(1) - (X**2) @ (V**2).sum(1)) / 2
+    if als.link.kind == "binary":
+        total = 2 * np.logaddexp(0, -(2 * rows.y - 1) * score).sum()
+    else:
+        total = ((als.link.internal(rows.y) - score) ** 2).sum()
+    parameters, width = np.c_[V, als.w], V.shape[1] + 1
+    for prior, start, stop in zip(als._all_priors, starts, starts[1:], strict=False):
+        mean, precision, kind, strength = prior.gaussians()
+        departure = parameters[start:stop] - mean[:, :width]
+        total += np.einsum("e,ei,eij,ej", strength, departure, precision[kind], departure)
+    for warm in (prior.warm for prior in als.priors):
+        effect = warm.effect[:, :width]
+        total += np.einsum("f,fi,ij,fj", np.repeat(warm.penalty, list(warm.groups.values())), effect, warm.spread.precision, effect)
+    return total
+
+
+@pytest.mark.parametrize("case", ["mf", "fm", "history", "clicks"])
+def test_als_with_fixed_penalties_never_raises_its_objective(case, ratings, clicks):
+    data = clicks[0] if case == "clicks" else recsys.synthetic(40, 40, 1400) if case == "history" else ratings[0]
+    settings = {"solver": "als", "rank": 6, "reg": 3.0}
+    als = solver_of(MF(**settings) if case == "mf" else FM(**settings, history=case == "history", time_effects=False), data)
+    values = [objective(als)]
+    for _ in range(15):
+        als.epoch()
+        values.append(objective(als))
+    assert (np.diff(values) < 1e-5 * values[0]).all()
+    assert values[-1] < 0.95 * values[0]
+
+
+def test_gibbs_matches_the_posterior_of_linear_regression():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (3000, 4))
+    y = 2 + X @ [1, -2, 0.5, 1.5] + rng.normal(0, 0.7, 3000)
+    model = FM(rank=0, epochs=1500, draws=1200).fit(sparse.csr_array(X), y)
+    Z = np.c_[np.ones(3000), X]  # with this many rows the learned prior is as good as flat
+    mean, squares = np.linalg.lstsq(Z, y)[:2]
+    draws = np.c_[model.w0_, model.w_]
+    np.testing.assert_allclose(draws.mean(0), mean, atol=0.005)
+    np.testing.assert_allclose(draws.std(0), np.sqrt(np.diag(np.linalg.inv(Z.T @ Z)) * squares / 2995), rtol=0.15)
+    assert model.trace_["noise"][200:].mean() == pytest.approx(0.7, abs=0.02)
+
+
+@pytest.mark.parametrize("solver", ["sgd", "als", "mcmc"])
+def test_rank_0_is_logistic_regression(solver):
+    rng = np.random.default_rng(0)
+    X, planted = rng.uniform(-1, 1, (20_000, 3)), [2, -1, 0.5]
+    y = rng.random(20_000) < special.expit(X @ planted - 1)
+    model = FM(rank=0, solver=solver, epochs=60, reg=1e-4).fit(sparse.csr_array(X), y)
+    np.testing.assert_allclose(np.atleast_2d(model.w_).mean(0), planted, atol=0.1)
+    assert np.mean(model.w0_) == pytest.approx(-1, abs=0.06)
+
+
+def test_ordered_probit_recovers_planted_cuts_and_effects():
+    rng = np.random.default_rng(0)
+    x, cuts = rng.uniform(-1, 1, 20_000), np.array([-1.5, -1.2, 0.0, 1.3])
+    y = 1 + np.searchsorted(cuts, 1.5 * x + rng.normal(size=20_000))
+    model = FM(rank=0).fit(sparse.csr_array(x[:, None]), y)
+    learned = model.tables()["global"]
+    assert model.w_.mean() == pytest.approx(1.5, abs=0.05)
+    np.testing.assert_allclose(learned.filter(like="cut").mean() - learned["w0"].mean(), cuts, atol=0.05)
+
+
+@pytest.mark.parametrize("solver", ["sgd", "als", "mcmc"])
+def test_planted_factors_are_recovered(solver):
+    rng = np.random.default_rng(0)
+    user, item = np.divmod(rng.permutation(100 * 80), 80)
+    truth = np.einsum("rk,rk->r", rng.normal(size=(100, 3))[user], rng.normal(size=(80, 3))[item])
+    frame = pd.DataFrame({"user": user, "item": item, "rating": truth + rng.normal(0, 0.3, len(user))})
+    model = MF(solver=solver).fit(frame[:5000])
+    assert np.std(model.predict(frame[5000:], point="raw") - truth[5000:]) < 0.2
+
+
+@pytest.mark.parametrize("solver", ["sgd", "als", "mcmc"])
+def test_fm_on_ids_alone_is_mf(solver, ratings):
+    train, test = (Dataset(part.frame[["user", "item", "rating"]]) for part in ratings)
+    settings = {"solver": solver, "rank": 6, "epochs": 8, "seed": 3}
+    fm = FM(**settings, history=False, likelihood="gaussian").fit(train)
+    np.testing.assert_array_equal(fm.predict(test), MF(**settings).fit(train).predict(test))
+
+
+@pytest.mark.parametrize("solver", ["als", "mcmc"])
+@pytest.mark.parametrize("kind", ["ratings", "clicks"])
+def test_sweeps_give_one_result_on_any_number_of_threads(solver, kind):
+    data = recsys.synthetic(2000, 900, 90_000) if kind == "ratings" else recsys.synthetic_clicks(70_000, 4)
+    one, three = (FM(solver=solver, epochs=6, reg=10, threads=threads).fit(data).predict(data) for threads in (1, 3))
+    np.testing.assert_array_equal(one, three)
+
+
+def test_thinning_the_draws_costs_little(ratings):
+    every, few = (FM(epochs=300, draws=draws).fit(ratings[0]) for draws in (255, 50))
+    assert (every.chosen_["draws"], few.chosen_["draws"]) == (255, 50)
+    assert rmse(few, ratings[1]) - rmse(every, ratings[1]) < 0.01
+
+
+def test_als_is_finite_with_one_rating_and_no_penalty_or_an_empty_column():
+    frame = pd.DataFrame({"user": [1, 2], "item": [1, 2], "rating": [2.0, 4.0]})
+    np.testing.assert_allclose(MF(solver="als", reg=0, epochs=5).fit(frame).predict(frame), [2, 4], atol=1e-3)
+    X = sparse.csr_array([[1.0, 0, 2], [0, 0, 1], [3, 0, 0]])
+    np.testing.assert_allclose(FM(solver="als", reg=0, epochs=50).fit(X, [1, 2, 4.5]).predict(X), [1, 2, 4.5], atol=0.01)
