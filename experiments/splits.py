@@ -54,7 +54,10 @@ def lastfm(seed=0):
     rows, size = data.frame, 0
     while len(rows) != size:
         size, posts = len(rows), rows.drop_duplicates(["user", "item"])
-        counts = [rows[role].map(table[role].value_counts()) for role, table in (("user", posts), ("item", posts), ("tag", rows))]
+        counts = [
+            rows[role].map(table[role].value_counts())
+            for role, table in (("user", posts), ("item", posts), ("tag", rows))
+        ]
         rows = rows[np.min(counts, axis=0) >= 5]
     held = posts[["user", "item"]].groupby("user").sample(1, random_state=seed)
     return _by_mask(data.take(rows.index), rows.merge(held.assign(held=1), how="left")["held"].notna())

@@ -16,5 +16,11 @@ def cell_text(value: object) -> str:
     if value is None or value != value:
         return ""
     if isinstance(value, float):
-        return f"{value:,.0f}" if value.is_integer() or abs(value) >= 1e4 else f"{value:.4f}" if abs(value) >= 1e-3 else f"{value:.1e}"
+        return (
+            f"{value:,.0f}"
+            if value.is_integer() or abs(value) >= 1e4
+            else f"{value:.4f}"
+            if abs(value) >= 1e-3
+            else f"{value:.1e}"
+        )
     return printable(value)

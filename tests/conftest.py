@@ -7,7 +7,9 @@ from hypothesis import HealthCheck, settings
 
 import recsys
 
-settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("quick")
 
 

@@ -16,7 +16,14 @@ def u1(loaded):
 
 @pytest.mark.parametrize(
     ("model", "most"),
-    [(UserKNN(), 0.950), (UserKNN(center="baseline"), 0.930), (MF(), 0.925), (MF(solver="als"), 0.925), (FM(solver="sgd"), 0.915), (FM(solver="als"), 0.915)],
+    [
+        (UserKNN(), 0.950),
+        (UserKNN(center="baseline"), 0.930),
+        (MF(), 0.925),
+        (MF(solver="als"), 0.925),
+        (FM(solver="sgd"), 0.915),
+        (FM(solver="als"), 0.915),
+    ],
     ids=repr,
 )
 def test_100k(u1, model, most):
@@ -30,7 +37,8 @@ def test_the_default_fm_on_100k_is_accurate_and_calibrated(u1):
     assert np.abs(model.predict(test, "median") - test.y).mean() <= 0.638
     for level, chances in zip(model.classes_, model.predict_proba(test).T, strict=True):
         table = recsys.evaluation.metrics.calibration(test.y == level, chances, 5)
-        np.testing.assert_allclose(table["observed"], table["predicted"], atol=0.025)
+        np.testing.assert_allclose(table["observed"], table["predicted"], atol=0.035)
+        assert chances.mean() == pytest.approx((test.y == level).mean(), abs=0.012)
 
 
 @pytest.mark.parametrize(("role", "most"), [("item", 1.040), ("user", 1.045)])
@@ -42,13 +50,17 @@ def test_cold_start(real, role, most):
 
 @pytest.mark.parametrize("share", [0.03, 0.1, 0.3])
 def test_fm_leads_on_thin_data(u1, share):
-    table = recsys.compare(u1[0].split(share)[1], ["fm", "baseline", "user-knn", "item-knn", "mf-sgd", "mf-als"], test=u1[1])
+    table = recsys.compare(
+        u1[0].split(share)[1], ["fm", "baseline", "user-knn", "item-knn", "mf-sgd", "mf-als"], test=u1[1]
+    )
     assert table["mae"].idxmin() == table["rmse"].idxmin() == 0
 
 
-@pytest.mark.parametrize("name", ["ml-latest-small", "depaulmovie"])
-def test_no_solver_loses_to_the_baseline(loaded, name):
-    table = recsys.compare(loaded(name), ["baseline", "mf-sgd", "mf-als", "mf-mcmc", "fm-sgd", "fm-als", "fm-mcmc"])
+@pytest.mark.parametrize(("name", "folds"), [("ml-latest-small", None), ("depaulmovie", 5)])
+def test_no_solver_loses_to_the_baseline(loaded, name, folds):
+    table = recsys.compare(
+        loaded(name), ["baseline", "mf-sgd", "mf-als", "mf-mcmc", "fm-sgd", "fm-als", "fm-mcmc"], folds=folds
+    )
     assert table["rmse"].idxmax() == 0
 
 

@@ -18,7 +18,9 @@ posix = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals
 
 
 def python(script, *args, **options):
-    return subprocess.run([sys.executable, "-c", script, *map(str, args)], capture_output=True, text=True, timeout=240, **options)
+    return subprocess.run(
+        [sys.executable, "-c", script, *map(str, args)], capture_output=True, text=True, timeout=240, **options
+    )
 
 
 @pytest.fixture
@@ -69,7 +71,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 recsys.cli.main()
 """
     done = python(script, *["fit", "r.csv", "--epochs", "1000000", "-o", "earlier"], cwd=files)
-    assert (done.returncode, done.stderr.split()[-1], (files / "earlier").read_text()) == (130, "interrupted", "earlier")
+    assert (done.returncode, done.stderr.split()[-1], (files / "earlier").read_text()) == (
+        130,
+        "interrupted",
+        "earlier",
+    )
 
 
 def test_several_threads_at_once():
@@ -110,7 +116,17 @@ def test_with_no_writable_cache(files):
     shutil.copytree(Path(recsys.__file__).parent, files / "recsys", ignore=shutil.ignore_patterns("__pycache__"))
     (files / "recsys/kernels/__pycache__").touch()
     blocked = str(files / "earlier")
-    env = {**os.environ, "HOME": blocked, "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": blocked, "PYTHONPATH": str(files)}
-    done = python("import recsys; print(recsys.__file__, len(recsys.Baseline().fit('r.csv').predict('r.csv')))", cwd=files, env=env)
+    env = {
+        **os.environ,
+        "HOME": blocked,
+        "XDG_CACHE_HOME": blocked,
+        "NUMBA_CACHE_DIR": blocked,
+        "PYTHONPATH": str(files),
+    }
+    done = python(
+        "import recsys; print(recsys.__file__, len(recsys.Baseline().fit('r.csv').predict('r.csv')))",
+        cwd=files,
+        env=env,
+    )
     assert done.stdout.split() == [str(files / "recsys/__init__.py"), "1920"]
     assert "compiling" in done.stderr

@@ -40,9 +40,20 @@ def cli() -> None:
 
 
 for command in (
-    experiments.demo, data.describe, experiments.compare, models.fit, models.predict, models.recommend, models.similar,
-    models.explain, models.evaluate, models.export, experiments.tune, studies.study, data.convert,
-):  # fmt: skip
+    experiments.demo,
+    data.describe,
+    experiments.compare,
+    models.fit,
+    models.predict,
+    models.recommend,
+    models.similar,
+    models.explain,
+    models.evaluate,
+    models.export,
+    experiments.tune,
+    studies.study,
+    data.convert,
+):
     cli.add_command(command)
 
 
@@ -53,6 +64,7 @@ def _say(kind: str, message: object) -> None:
 
 def run(arguments: Sequence[str] | None = None) -> int:
     """Exit codes: 0 done, 1 bad input or a fault, 2 bad usage, 130 interrupted."""
+
     def show(message: Any, *_: Any, **__: Any) -> None:
         _say("warning", message)
 

@@ -29,7 +29,9 @@ def describe(data: str, reading: dict[str, Any], as_json: bool) -> None:
     if as_json:
         output.print_json(summary)
         return
-    columns = summary.pop("columns") + [{"table": "rows", "column": c, "use": f"left out: {why}"} for c, why in summary.pop("left_out").items()]
+    columns = summary.pop("columns") + [
+        {"table": "rows", "column": c, "use": f"left out: {why}"} for c, why in summary.pop("left_out").items()
+    ]
     if "density" in summary:
         summary["density"] = f"{100 * summary['density']:.3g}%"
     output.print_pairs({name: value for name, value in summary.items() if value is not None})
@@ -46,8 +48,16 @@ def describe(data: str, reading: dict[str, Any], as_json: bool) -> None:
 @click.option("--hash-size", type=click.IntRange(1, 2**30), help="Hash the values into this many features.")
 @options.data_options
 @options.json_option
-def convert(data: str, out: str, like: str | None, write_groups: str | None, min_count: int, hash_size: int | None,
-            reading: dict[str, Any], as_json: bool) -> None:  # fmt: skip
+def convert(
+    data: str,
+    out: str,
+    like: str | None,
+    write_groups: str | None,
+    min_count: int,
+    hash_size: int | None,
+    reading: dict[str, Any],
+    as_json: bool,
+) -> None:
     """Write DATA as OUT, by its ending: .libfm, .libffm, .csv, .tsv or .parquet. Add .gz to compress.
 
     \b
@@ -64,7 +74,9 @@ def convert(data: str, out: str, like: str | None, write_groups: str | None, min
         raise click.BadParameter("the rows and the groups need different files")
     model = load(like or data, **reading)
     rows = model if like is None else load_like(data, model.schema, labelled=None, **options.file_part(reading))
-    write(rows, out, like=None if like is None else model, groups=write_groups, min_count=min_count, hash_size=hash_size)
+    write(
+        rows, out, like=None if like is None else model, groups=write_groups, min_count=min_count, hash_size=hash_size
+    )
     if as_json:
         output.print_json({"file": out, "rows": len(rows)})
     else:

@@ -24,7 +24,9 @@ def demo(out: str, as_json: bool) -> None:
 
     data = recsys.synthetic()
     output.note(f"Comparing models on {repr(data).removeprefix('<Dataset ')[:-1]}\n")
-    table = recsys.compare(data, ["baseline", "user-knn", "item-knn", "mf-sgd", "mf-als", "fm"]).drop(columns="cold_rows")
+    table = recsys.compare(data, ["baseline", "user-knn", "item-knn", "mf-sgd", "mf-als", "fm"]).drop(
+        columns="cold_rows"
+    )
     if not as_json:
         output.print_table(table)
     output.note("\nThinning the synthetic training rows, against one fixed test set\n")
@@ -33,21 +35,38 @@ def demo(out: str, as_json: bool) -> None:
         output.print_json({"data": data.name, "compare": table, "sparsity": study.summary})
     else:
         show_study(study, out, False)
-    output.note("\nTo do the same on MovieLens, which is downloaded once:\n  recsys compare ml-100k\n  recsys study sparsity ml-100k --out study")
+    output.note(
+        "\nTo do the same on MovieLens, which is downloaded once:\n"
+        "  recsys compare ml-100k\n  recsys study sparsity ml-100k --out study"
+    )
 
 
 @click.command(short_help="Compare models' accuracy and time.")
 @click.argument("data")
 @click.option("--test", metavar="FILE", help="Train on all of DATA, and test on these rows.")
 @click.option("--folds", type=click.IntRange(2), help="Average over this many folds.")
-@click.option("--by", "--fold", metavar="WAY", help="Split by random, time, last, user or item, or by a published fold such as u2.")
+@click.option(
+    "--by",
+    "--fold",
+    metavar="WAY",
+    help="Split by random, time, last, user or item, or by a published fold such as u2.",
+)
 @options.models_option
 @options.seed_option
 @options.scheduler_option
 @options.data_options
 @options.json_option
-def compare(data: str, test: str | None, folds: int | None, by: str | None, models: list[str] | None, seed: int,
-            scheduler: str | None, reading: dict[str, Any], as_json: bool) -> None:  # fmt: skip
+def compare(
+    data: str,
+    test: str | None,
+    folds: int | None,
+    by: str | None,
+    models: list[str] | None,
+    seed: int,
+    scheduler: str | None,
+    reading: dict[str, Any],
+    as_json: bool,
+) -> None:
     """Print each model's errors and times.
 
     By default the test rows are MovieLens 100K's fold u1, a click log's latest fifth, or a random fifth.
@@ -83,8 +102,17 @@ def compare(data: str, test: str | None, folds: int | None, by: str | None, mode
 @options.scheduler_option
 @options.data_options
 @options.json_option
-def tune(data: str, model: str | None, trials: int, metric: str | None, out: str | None, scheduler: str | None,
-         reading: dict[str, Any], as_json: bool, **settings: Any) -> None:  # fmt: skip
+def tune(
+    data: str,
+    model: str | None,
+    trials: int,
+    metric: str | None,
+    out: str | None,
+    scheduler: str | None,
+    reading: dict[str, Any],
+    as_json: bool,
+    **settings: Any,
+) -> None:
     """Search the settings that are not given, on validation rows cut from DATA.
 
     \b
@@ -101,7 +129,9 @@ def tune(data: str, model: str | None, trials: int, metric: str | None, out: str
     chosen = options.chosen_model(model, None, settings)
     options.require_output(out, reading, data)
     with options.cluster(scheduler) as client:
-        tuning = recsys.tune(chosen, recsys.load(data, **reading), trials, metric=metric, seed=chosen.seed, client=client)
+        tuning = recsys.tune(
+            chosen, recsys.load(data, **reading), trials, metric=metric, seed=chosen.seed, client=client
+        )
     best = tuning.model.changed_settings()
     result = {"model": model_name(chosen), "settings": best, "metric": tuning.metric, "score": tuning.score}
     if out:
@@ -111,5 +141,9 @@ def tune(data: str, model: str | None, trials: int, metric: str | None, out: str
         return
     start = tuning.trials[tuning.metric].iloc[0]
     output.note(f"Validation {tuning.metric} {tuning.score:.4f}, from {start:.4f} untuned. For `recsys fit`:")
-    words = [word for name, value in best.items() for word in (f"--{name.replace('_', '-')}", value if isinstance(value, str) else output.json_text(value, None))]
+    words = [
+        word
+        for name, value in best.items()
+        for word in (f"--{name.replace('_', '-')}", value if isinstance(value, str) else output.json_text(value, None))
+    ]
     print(shlex.join(["--model", model_name(chosen), *words]))

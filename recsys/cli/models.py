@@ -10,8 +10,12 @@ import click
 from recsys.cli import options, output
 from recsys.errors import InputError
 
-_out_option = click.option("-o", "--out", "--output", metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file, instead of stdout.")
-_context_option = click.option("--context", multiple=True, callback=options.assignments, metavar="COLUMN=VALUE", help="May be repeated.")
+_out_option = click.option(
+    "-o", "--out", "--output", metavar="FILE", help="A .csv, .tsv, .csv.gz or .parquet file, instead of stdout."
+)
+_context_option = click.option(
+    "--context", multiple=True, callback=options.assignments, metavar="COLUMN=VALUE", help="May be repeated."
+)
 _count_option = click.option("-n", type=click.IntRange(1), default=10, show_default=True, help="How many.")
 
 
@@ -35,8 +39,19 @@ def _model(path: str, needs: str = "predict") -> Any:
 @options.scheduler_option
 @options.data_options
 @options.json_option
-def fit(data: str, out: str, model: str | None, params: str | None, validation: str | None, trace: str | None, stream: bool,
-        scheduler: str | None, reading: dict[str, Any], as_json: bool, **settings: Any) -> None:  # fmt: skip
+def fit(
+    data: str,
+    out: str,
+    model: str | None,
+    params: str | None,
+    validation: str | None,
+    trace: str | None,
+    stream: bool,
+    scheduler: str | None,
+    reading: dict[str, Any],
+    as_json: bool,
+    **settings: Any,
+) -> None:
     """Train a model on all of DATA: a MovieLens name, a table, or libFM or libffm text.
 
     \b
@@ -54,7 +69,9 @@ def fit(data: str, out: str, model: str | None, params: str | None, validation: 
     chosen = options.chosen_model(model, params, settings)
     if (validation or trace or stream or scheduler) and not isinstance(chosen, FactorModel):
         raise InputError("--validation, --trace, --stream and --scheduler are for mf, fm, ffm and poly2")
-    if trace and (Path(trace).suffix.lower() not in (".png", ".svg", ".pdf") or Path(trace).resolve() == Path(out).resolve()):
+    if trace and (
+        Path(trace).suffix.lower() not in (".png", ".svg", ".pdf") or Path(trace).resolve() == Path(out).resolve()
+    ):
         raise click.BadParameter("--trace needs a .png, .svg or .pdf file of its own")
     for path in (out, trace):
         options.require_output(path, reading, data, params, validation)
@@ -72,7 +89,9 @@ def fit(data: str, out: str, model: str | None, params: str | None, validation: 
         recsys.plot_trace(chosen, trace)
     left_out = chosen.learned_.schema.left_out
     if as_json:
-        output.print_json(summary | {"model": type(chosen).__name__, "chosen": getattr(chosen, "chosen_", {}), "left_out": left_out})
+        output.print_json(
+            summary | {"model": type(chosen).__name__, "chosen": getattr(chosen, "chosen_", {}), "left_out": left_out}
+        )
         return
     if left_out:
         output.note("Left out: " + ", ".join(f"{name} ({why})" for name, why in left_out.items()))
@@ -83,13 +102,31 @@ def fit(data: str, out: str, model: str | None, params: str | None, validation: 
 @click.argument("model")
 @click.argument("data")
 @_out_option
-@click.option("--point", type=click.Choice(["mean", "median", "raw"]), default="mean", show_default=True, help="The median minimises MAE.")
-@click.option("--interval", type=click.FloatRange(0, 1, min_open=True, max_open=True), help="Add bounds that hold this share, such as 0.9.")
+@click.option(
+    "--point",
+    type=click.Choice(["mean", "median", "raw"]),
+    default="mean",
+    show_default=True,
+    help="The median minimises MAE.",
+)
+@click.option(
+    "--interval",
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
+    help="Add bounds that hold this share, such as 0.9.",
+)
 @options.scheduler_option
 @options.file_options
 @options.json_option
-def predict(model: str, data: str, out: str | None, point: str, interval: float | None, scheduler: str | None,
-            reading: dict[str, Any], as_json: bool) -> None:  # fmt: skip
+def predict(
+    model: str,
+    data: str,
+    out: str | None,
+    point: str,
+    interval: float | None,
+    scheduler: str | None,
+    reading: dict[str, Any],
+    as_json: bool,
+) -> None:
     """Write DATA's columns, then `prediction`. DATA is read a chunk at a time, as the training rows were.
 
     \b
@@ -105,14 +142,18 @@ def predict(model: str, data: str, out: str | None, point: str, interval: float 
     fitted, rows = _model(model), stream(data, **reading)
     schema, tagging = fitted.learned_.schema, hasattr(fitted, "recommend_tags")
     if (tagging and (interval or scheduler or point != "mean")) or (scheduler and (interval or as_json or not out)):
-        raise click.UsageError("--scheduler needs -o FOLDER, without --interval or --json; a tag model takes none of these")
+        raise click.UsageError(
+            "--scheduler needs -o FOLDER, without --interval or --json; a tag model takes none of these"
+        )
     if scheduler and out:
         from recsys.cluster.partitions import is_partitioned
         from recsys.cluster.scoring import predict as predict_there
 
         with options.cluster(scheduler) as client:
             table = data if is_partitioned(data) else next(stream(data, chunk_bytes=1 << 40, **reading).tables())[0]
-            count = predict_there(fitted, table, out, client=client, point=point, **{r: rows.roles.get(r) for r in ("users", "items")})
+            count = predict_there(
+                fitted, table, out, client=client, point=point, **{r: rows.roles.get(r) for r in ("users", "items")}
+            )
         output.note(f"Wrote {count:,} rows to {out}")
         return
 
@@ -129,21 +170,42 @@ def predict(model: str, data: str, out: str | None, point: str, interval: float 
 
 @click.command(short_help="List the best items for users, or the best tags for a post.")
 @click.argument("model")
-@click.option("--user", "ids", multiple=True, metavar="ID", help="May be repeated. By default, those of --users, or else everyone.")
+@click.option(
+    "--user",
+    "ids",
+    multiple=True,
+    metavar="ID",
+    help="May be repeated. By default, those of --users, or else everyone.",
+)
 @_count_option
 @_context_option
 @options.listed("--candidates", metavar="IDS", help="The items to choose among.")
 @options.listed("--exclude", metavar="IDS", help="Items to leave out.")
 @click.option("--include-seen", is_flag=True, help="Also offer what the user has rated.")
-@click.option("--min-ratings", type=click.IntRange(0), help="Leave out items with fewer raters; by default, those with very few come last.")
+@click.option(
+    "--min-ratings",
+    type=click.IntRange(0),
+    help="Leave out items with fewer raters; by default, those with very few come last.",
+)
 @click.option("--fold-in", metavar="FILE", help="Ratings made since training, to take into account.")
 @click.option("--item", metavar="ID", help="For a tag model: the item to be tagged.")
 @_out_option
 @options.scheduler_option
 @options.file_options
 @options.json_option
-def recommend(model: str, ids: tuple[str, ...], n: int, include_seen: bool, fold_in: str | None, item: str | None, out: str | None,
-              scheduler: str | None, reading: dict[str, Any], as_json: bool, **request: Any) -> None:  # fmt: skip
+def recommend(
+    model: str,
+    ids: tuple[str, ...],
+    n: int,
+    include_seen: bool,
+    fold_in: str | None,
+    item: str | None,
+    out: str | None,
+    scheduler: str | None,
+    reading: dict[str, Any],
+    as_json: bool,
+    **request: Any,
+) -> None:
     """List the best unseen items: as a table on a terminal, and otherwise as CSV.
 
     \b
@@ -161,7 +223,11 @@ def recommend(model: str, ids: tuple[str, ...], n: int, include_seen: bool, fold
     fitted = _model(model, "recommend" if item is None else "recommend_tags")
     if fold_in and item is None:
         fitted = fitted.fold_in(load_like(fold_in, fitted.learned_.schema, labelled=True, **reading))
-    request |= {side: read_table(reading[side], encoding=reading.get("encoding")) for side in ("users", "items") if side in reading}
+    request |= {
+        side: read_table(reading[side], encoding=reading.get("encoding"))
+        for side in ("users", "items")
+        if side in reading
+    }
     request |= {"n": n, "exclude_seen": not include_seen}
     if item is not None:
         if not ids:
@@ -173,7 +239,9 @@ def recommend(model: str, ids: tuple[str, ...], n: int, include_seen: bool, fold
         if not out or as_json:
             raise click.UsageError("--scheduler needs -o FOLDER, without --json")
         with options.cluster(scheduler) as client:
-            output.note(f"Wrote {recommend_there(fitted, list(ids) or None, out, client=client, **request):,} rows to {out}")
+            output.note(
+                f"Wrote {recommend_there(fitted, list(ids) or None, out, client=client, **request):,} rows to {out}"
+            )
         return
     else:
         lists = fitted.recommend(list(ids) or None, **request)
@@ -221,11 +289,15 @@ def explain(model: str, user: str | None, item: str | None, context: dict[str, s
 @click.command(short_help="Measure a saved model on test rows.")
 @click.argument("model")
 @click.argument("data")
-@click.option("--top", type=click.IntRange(1), metavar="N", help="Also judge top-N lists, beside the most popular items.")
+@click.option(
+    "--top", type=click.IntRange(1), metavar="N", help="Also judge top-N lists, beside the most popular items."
+)
 @click.option("--calibration", metavar="IMAGE", help="Plot observed against predicted probabilities.")
 @options.file_options
 @options.json_option
-def evaluate(model: str, data: str, top: int | None, calibration: str | None, reading: dict[str, Any], as_json: bool) -> None:
+def evaluate(
+    model: str, data: str, top: int | None, calibration: str | None, reading: dict[str, Any], as_json: bool
+) -> None:
     """Print MAE and RMSE for ratings, log loss and AUC for clicks, or precision, recall and F1 for tags.
 
     \b

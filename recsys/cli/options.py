@@ -29,7 +29,9 @@ class Listed(click.ParamType):
         try:
             return [float(p[:-1]) / 100 if self.kind is float and str(p).endswith("%") else self.kind(p) for p in parts]
         except ValueError:
-            self.fail(f"{value!r} is not a list of {'whole ' * (self.kind is int)}numbers separated by commas", param, ctx)
+            self.fail(
+                f"{value!r} is not a list of {'whole ' * (self.kind is int)}numbers separated by commas", param, ctx
+            )
 
 
 def flat(ctx: Any, param: Any, lists: tuple[list[Any], ...]) -> list[Any] | None:
@@ -53,7 +55,12 @@ def _role(ctx: Any, param: Any, name: str | None) -> Any:
 
 _FILE = {
     "format": click.option("--format", help="table, libfm, libffm, criteo, avazu or tags; by default recognised."),
-    "separator": click.option("--separator", "--sep", callback=lambda c, p, v: {"\\t": "\t", "tab": "\t"}.get(v, v), help="Between cells; by default recognised."),
+    "separator": click.option(
+        "--separator",
+        "--sep",
+        callback=lambda c, p, v: {"\\t": "\t", "tab": "\t"}.get(v, v),
+        help="Between cells; by default recognised.",
+    ),
     "encoding": click.option("--encoding", help="Of the text, if not UTF-8."),
     "header": click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
     "sheet": click.option("--sheet", help="Of a workbook that has several."),
@@ -64,12 +71,26 @@ _FILE = {
 }
 _ROLES = {
     **{
-        role: click.option(f"--{role}", metavar="COLUMN", callback=_role, help=f"The {role} column: a name, a position from 0 if there is no header, or none.")
+        role: click.option(
+            f"--{role}",
+            metavar="COLUMN",
+            callback=_role,
+            help=f"The {role} column: a name, a position from 0 if there is no header, or none.",
+        )
         for role in ("user", "item", "target", "time", "weight", "tag")
     },
     "context": listed("--context", metavar="COLUMNS", help="Further columns to use as features."),
-    "types": click.option("--type", "types", multiple=True, callback=assignments, metavar="COLUMN=TYPE", help="category, multi, number (binned), real, date or label."),
-    "scale": click.option("--scale", type=Listed(float), metavar="LOW,HIGH", help="The rating scale, if wider than the data."),
+    "types": click.option(
+        "--type",
+        "types",
+        multiple=True,
+        callback=assignments,
+        metavar="COLUMN=TYPE",
+        help="category, multi, number (binned), real, date or label.",
+    ),
+    "scale": click.option(
+        "--scale", type=Listed(float), metavar="LOW,HIGH", help="The rating scale, if wider than the data."
+    ),
     "groups": click.option("--groups", metavar="FILE", help="libFM's file of each feature's group."),
 }
 
@@ -134,7 +155,9 @@ class WithSettings(click.Command):
         for model in MODELS:
             for name, setting in settings_of(model_class(model)).items():
                 default = "auto" if setting.default is None else str(setting.default).lower()
-                choices = f" One of {', '.join(setting.choices)}." * bool(setting.choices) + " As JSON." * (setting.kind is dict)
+                choices = f" One of {', '.join(setting.choices)}." * bool(setting.choices) + " As JSON." * (
+                    setting.kind is dict
+                )
                 users.setdefault(name, {}).setdefault(f"{setting.help}{choices} [{{}}: {default}]", []).append(model)
                 truths |= {name} if setting.kind is bool else set()
         options = []
@@ -165,7 +188,11 @@ def chosen_model(name: str | None, params: str | None, given: dict[str, Any]) ->
         except (ValueError, LookupError, TypeError):
             raise InputError(f"{params} is not a file that `recsys tune -o` wrote") from None
     model = build((name or saved["model"]).lower(), saved["settings"])
-    texts = {key.removeprefix("setting_"): text for key, text in given.items() if key.startswith("setting_") and text is not None}
+    texts = {
+        key.removeprefix("setting_"): text
+        for key, text in given.items()
+        if key.startswith("setting_") and text is not None
+    }
     texts |= {key.removeprefix("without_"): "false" for key, on in given.items() if key.startswith("without_") and on}
     model.set_params(**texts)
     model.set_params(**{key: settings_of(type(model))[key].parse(text) for key, text in texts.items()})

@@ -48,7 +48,10 @@ def print_table(frame: pd.DataFrame) -> None:
     columns = []
     for name, column in frame.items():
         seconds = str(name).endswith("seconds")
-        cells = [printable(name), *(f"{v:.2f}" if seconds else cell_text(v) for v in column.astype(object).where(column.notna(), None))]
+        cells = [
+            printable(name),
+            *(f"{v:.2f}" if seconds else cell_text(v) for v in column.astype(object).where(column.notna(), None)),
+        ]
         width, right = max(map(cell_len, cells)), column.dtype.kind in "iuf"
         columns.append([" " * (width - cell_len(c)) + c if right else c + " " * (width - cell_len(c)) for c in cells])
     print("\n".join("  ".join(row).rstrip() for row in zip(*columns, strict=True)))
@@ -57,7 +60,13 @@ def print_table(frame: pd.DataFrame) -> None:
 def print_pairs(values: dict[str, Any]) -> None:
     width = max(map(len, values), default=0)
     for name, value in values.items():
-        text = ", ".join(f"{item:g}" for item in value) if isinstance(value, list) else f"{value:,}" if type(value) is int else cell_text(value)
+        text = (
+            ", ".join(f"{item:g}" for item in value)
+            if isinstance(value, list)
+            else f"{value:,}"
+            if type(value) is int
+            else cell_text(value)
+        )
         print(f"{printable(name).replace('_', ' '):{width}}  {text}")
 
 

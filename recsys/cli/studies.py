@@ -38,8 +38,10 @@ def show_study(result: Study, out: str | None, as_json: bool) -> None:
         output.print_table(wide.assign(best=result.best["model"]))
     elif len(table):
         output.print_table(table[[name for name in ("model", "epoch", "seconds", *result.metrics) if name in table]])
+    if result.conditions and not as_json:
+        output.note(f"\nCells are {metric.upper()}.")
     if out:
-        output.note(f"\n{f'Cells are {metric.upper()}. ' * (bool(result.conditions) and not as_json)}Wrote results.csv, figures and report.html to {out}")
+        output.note(f"Wrote results.csv, figures and report.html to {out}")
     if len(result.failures):
         raise click.exceptions.Exit(1)
 
@@ -52,7 +54,9 @@ def _study(name: str, *own: Any) -> Any:
         from recsys.studies.api import STUDIES
 
         with options.cluster(scheduler) as client:
-            result = STUDIES[name](recsys.load(data, **reading), client=client, **{k: v for k, v in given.items() if v is not None})
+            result = STUDIES[name](
+                recsys.load(data, **reading), client=client, **{k: v for k, v in given.items() if v is not None}
+            )
         show_study(result, given["out"], as_json)
 
     shared = [
@@ -60,57 +64,85 @@ def _study(name: str, *own: Any) -> Any:
         click.option("--out", "-o", required=True, metavar="DIR", help="The study's folder."),
         *own,
         click.option("--repeats", type=click.IntRange(1), help="By default 3, or 1 for solvers."),
-        options.seed_option, _jobs_option, options.scheduler_option, options.data_options, options.json_option,
-    ]  # fmt: skip
+        options.seed_option,
+        _jobs_option,
+        options.scheduler_option,
+        options.data_options,
+        options.json_option,
+    ]
     for decorate in reversed(shared):
         command = decorate(command)
     return command
 
 
-study.command("sparsity", short_help="Error against density, users and items.", help="""
+study.command(
+    "sparsity",
+    short_help="Error against density, users and items.",
+    help="""
     Thin the training rows to a range of densities, against one fixed test set.
 
     \b
     Examples:
       recsys study sparsity ml-100k --out sparsity
       recsys study sparsity ml-1m --out block --block 3000,1500 --densities 1%,2%,5% --user-counts 500,3000
-""")(_study(
-    "sparsity", options.models_option,
-    options.listed("--densities", kind=float, help="By default six, up to the highest possible."),
-    options.listed("--user-counts", kind=int, help="Numbers of users to try."),
-    options.listed("--item-counts", kind=int, help="Numbers of items to try."),
-    options.listed("--block", kind=int, metavar="USERS,ITEMS", help="Study only the most active."),
-    click.option("--test-size", type=float, help="The test rows' share.  [default: 0.2]"), _tune_option,
-))  # fmt: skip
+""",
+)(
+    _study(
+        "sparsity",
+        options.models_option,
+        options.listed("--densities", kind=float, help="By default six, up to the highest possible."),
+        options.listed("--user-counts", kind=int, help="Numbers of users to try."),
+        options.listed("--item-counts", kind=int, help="Numbers of items to try."),
+        options.listed("--block", kind=int, metavar="USERS,ITEMS", help="Study only the most active."),
+        click.option("--test-size", type=float, help="The test rows' share.  [default: 0.2]"),
+        _tune_option,
+    )
+)
 
-study.command("cold-start", short_help="Error for new users and items.", help="""
+study.command(
+    "cold-start",
+    short_help="Error for new users and items.",
+    help="""
     Reveal more and more ratings of one cohort of newcomers, with and without side information.
 
     \b
     Example:
       recsys study cold-start ml-100k --out cold --new users --known 0,1,5,20
-""")(_study(
-    "cold-start", options.models_option,
-    options.listed("--new", help="Any of users, items and both.  [default: all three]"),
-    options.listed("--known", kind=int, help="Ratings known of each newcomer.  [default: 0,1,2,5,10,20]"),
-    click.option("--cohort", type=float, help="The newcomers' share.  [default: 0.2]"), _tune_option,
-))  # fmt: skip
+""",
+)(
+    _study(
+        "cold-start",
+        options.models_option,
+        options.listed("--new", help="Any of users, items and both.  [default: all three]"),
+        options.listed("--known", kind=int, help="Ratings known of each newcomer.  [default: 0,1,2,5,10,20]"),
+        click.option("--cohort", type=float, help="The newcomers' share.  [default: 0.2]"),
+        _tune_option,
+    )
+)
 
-study.command("solvers", short_help="Error against epochs and time.", help="""
+study.command(
+    "solvers",
+    short_help="Error against epochs and time.",
+    help="""
     Follow the test error of SGD, ALS and MCMC.
 
     \b
     Example:
       recsys study solvers ml-100k --out solvers --model mf
-""")(_study("solvers", _model_option, _by_option))  # fmt: skip
+""",
+)(_study("solvers", _model_option, _by_option))
 
-study.command("ablation", short_help="What each feature group adds.", help="""
+study.command(
+    "ablation",
+    short_help="What each feature group adds.",
+    help="""
     Add each feature group to the ids, and take each from the whole.
 
     \b
     Example:
       recsys study ablation ml-100k --out ablation
-""")(_study("ablation", _model_option, _by_option, _tune_option))  # fmt: skip
+""",
+)(_study("ablation", _model_option, _by_option, _tune_option))
 
 
 @study.command(short_help="Run the study that a TOML file describes.")

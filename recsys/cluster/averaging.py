@@ -8,26 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from recsys.cluster.tasks import results, share, submit
+from recsys.cluster.tasks import added, results, share, submit
 from recsys.data.encoded import Layout, Rows
 from recsys.errors import InputError
 from recsys.kernels.jit import Array, aligned
 from recsys.kernels.steps import W_SUM, merge
+from recsys.solvers.chance import key
 from recsys.solvers.descent import Descent
 from recsys.solvers.plan import Plan
-from recsys.solvers.priors import History, key
+from recsys.solvers.priors import History
 from recsys.solvers.schedule import Schedule, Totals
 
 Progress = tuple[Array, Array, Array, float]  # w, V, AdaGrad state, and the loss so far
 
 
-def _totals(layout: Layout, rows: Rows) -> Totals:
-    return Totals.of(layout, rows)
-
-
-def cluster_totals(client: Any, layout: Any, parts: list[Any]) -> Totals:
-    totals = results([submit(client, _totals, layout, rows) for rows in parts])
-    return sum(totals, next(totals))
+def cluster_totals(client: Any, layout: Layout, parts: list[Any]) -> Totals:
+    shared = share(client, layout)
+    return added(results([submit(client, Totals.of, shared, rows) for rows in parts]))
 
 
 class ClusterFeed:
@@ -39,7 +36,7 @@ class ClusterFeed:
         if plan.history:
             raise InputError("SGD on a cluster needs history=False")
         self.client, self.parts, self.workers = client, parts, min(workers, len(parts))
-        self.totals = cluster_totals(client, share(client, plan.layout), parts)
+        self.totals = cluster_totals(client, plan.layout, parts)
         self.histories: list[History | None] = [None] * len(plan.layout.blocks)
 
     def schedules(self, rng: np.random.Generator) -> Iterable[Schedule]:

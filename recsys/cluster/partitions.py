@@ -58,7 +58,9 @@ def _schema(frame: pd.DataFrame, roles: dict[str, Any]) -> Schema | None:
     return Dataset(frame, **roles).schema if len(frame) else None
 
 
-def _on_rows(function: Callable[..., Any], frame: pd.DataFrame, reading: tuple[Schema, dict[str, Any]], *args: Any) -> Any:
+def _on_rows(
+    function: Callable[..., Any], frame: pd.DataFrame, reading: tuple[Schema, dict[str, Any]], *args: Any
+) -> Any:
     schema, roles = reading
     return function(Dataset.of_schema(frame, schema, roles.get("users"), roles.get("items")), *args)
 
@@ -90,5 +92,7 @@ class Partitions:
 
     def encoded(self, encode: ChunkEncoder) -> ClusterSource:
         shared = share(self.client, encode)
-        parts = [submit(self.client, _on_rows, shared, frame, self.reading, n) for n, frame in enumerate(self._frames())]
+        parts = [
+            submit(self.client, _on_rows, shared, frame, self.reading, n) for n, frame in enumerate(self._frames())
+        ]
         return ClusterSource(self.client, parts)

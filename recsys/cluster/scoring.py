@@ -39,7 +39,14 @@ def _write(function: Callable[..., pd.DataFrame], path: Path, *args: Any) -> int
     return len(frame)
 
 
-def _to_folder(client: Any, function: Callable[..., pd.DataFrame], model: Any, parts: list[Any], options: dict[str, Any], out: StrPath) -> int:
+def _to_folder(
+    client: Any,
+    function: Callable[..., pd.DataFrame],
+    model: Any,
+    parts: list[Any],
+    options: dict[str, Any],
+    out: StrPath,
+) -> int:
     """The folder appears only when it is complete. Returns its number of rows."""
     out = Path(out).expanduser().resolve()
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -49,7 +56,10 @@ def _to_folder(client: Any, function: Callable[..., pd.DataFrame], model: Any, p
     try:
         model, options = share(client, model), share(client, options)
         paths = [scratch / f"part-{number:06d}.parquet" for number in range(len(parts))]
-        futures = [submit(client, _write, function, path, model, part, options) for path, part in zip(paths, parts, strict=True)]
+        futures = [
+            submit(client, _write, function, path, model, part, options)
+            for path, part in zip(paths, parts, strict=True)
+        ]
         rows = sum(track(results(futures), "scoring partitions", len(futures)))
         for stray in set(scratch.iterdir()) - set(paths):  # left by a worker that was killed
             stray.unlink()
@@ -78,4 +88,6 @@ def recommend(model: Predictor[Any], ids: Any, out: StrPath, *, client: Any, **o
     """Like `predict`, for `model.recommend(ids, **options)`."""
     labels = (model._catalog.ids[0] if ids is None else distinct_ids(ids)).labels
     size = min(len(labels) // worker_count(client) + 1, _PART_USERS)
-    return _to_folder(client, _recommended, model, [share(client, labels[span]) for span in spans(len(labels), size)], options, out)
+    return _to_folder(
+        client, _recommended, model, [share(client, labels[span]) for span in spans(len(labels), size)], options, out
+    )

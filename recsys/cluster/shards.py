@@ -51,19 +51,32 @@ def burst_keys(arranged: tuple[Rows, Array], shifts: list[int]) -> list[Array]:
 class Shard(Scorer):
     """All the rows of some entities of one block, or any rows if there are no blocks."""
 
-    def __init__(self, arranged: tuple[Rows, Array | None], setup: tuple[Layout, dict[int, Array]], rank: int,
-                 history: bool, block: int, entities: range) -> None:  # fmt: skip
+    def __init__(
+        self,
+        arranged: tuple[Rows, Array | None],
+        setup: tuple[Layout, dict[int, Array]],
+        rank: int,
+        history: bool,
+        block: int,
+        entities: range,
+    ) -> None:
         (rows, moment), (layout, keys) = arranged, setup
         super().__init__(layout, rows, rank, 1)
         starts, self.sets, self.met = layout.starts, {}, None
         if layout.blocks:
-            self.sets[block] = FeatureSet.of_block(block, self.slots, starts[block] + entities.start, len(entities), rank, 1)
+            self.sets[block] = FeatureSet.of_block(
+                block, self.slots, starts[block] + entities.start, len(entities), rank, 1
+            )
         if history:
             shape = len(entities), len(layout.blocks[1 - block])
-            self.met = Sparse.of_pairs(rows.index[:, block] - entities.start, rows.index[:, 1 - block], self.weight, shape)
+            self.met = Sparse.of_pairs(
+                rows.index[:, block] - entities.start, rows.index[:, 1 - block], self.weight, shape
+            )
         if block == 0 and starts[-1] > starts[-2]:
             entries = rows.entries if rows.entries.rows else Sparse.empty(len(rows))
-            self.sets[len(layout.blocks)] = FeatureSet.of_entries(entries, self.slots, starts[-2], starts[-1] - starts[-2], rank, 1)
+            self.sets[len(layout.blocks)] = FeatureSet.of_entries(
+                entries, self.slots, starts[-2], starts[-1] - starts[-2], rank, 1
+            )
         timed = [] if moment is None else [(shift, moment, known) for shift, known in keys.items()]
         self.places = [np.searchsorted(known, moment >> shift).astype(np.int32) for shift, moment, known in timed]
         self.bursts = [BurstRows(shift, moment, 1) for shift, moment, _ in timed if block == 0]
@@ -101,8 +114,13 @@ class Shard(Scorer):
 
     def new_effects(self, state: State, anchor: State, penalties: list[float], seed: int | None) -> list[Array]:
         likelihood = self._observed(anchor, seed)[0]
-        residual, rng = likelihood.latent - self._whole(state), None if seed is None else np.random.default_rng([seed, 1])
-        effects = [effect[place[0] : place[-1] + 1].copy() for effect, place in zip(state.effects, self.places, strict=True)]
+        residual, rng = (
+            likelihood.latent - self._whole(state),
+            None if seed is None else np.random.default_rng([seed, 1]),
+        )
+        effects = [
+            effect[place[0] : place[-1] + 1].copy() for effect, place in zip(state.effects, self.places, strict=True)
+        ]
         for bursts, effect, penalty in zip(self.bursts, effects, penalties, strict=True):
             bursts.update(effect, penalty, likelihood.precision, residual, rng)
         return effects
@@ -112,11 +130,20 @@ class Shard(Scorer):
         likelihood = self._observed(anchor, seed)[0]
         return self.targets(likelihood.latent - self._offset(state), likelihood.precision, self.own_sums(), w, V)
 
-    def solved(self, block: int, state: State, anchor: State, seed: int | None, prior: Gaussians,
-               move: tuple[float, float, int]) -> tuple[Array, Array]:  # fmt: skip
+    def solved(
+        self,
+        block: int,
+        state: State,
+        anchor: State,
+        seed: int | None,
+        prior: Gaussians,
+        move: tuple[float, float, int],
+    ) -> tuple[Array, Array]:
         """The new w and V of this shard's entities."""
         (w, V), features = _writable(state), self.sets[block]
-        features.update(self._targets(state, anchor, seed, w, V), Gaussians(*(array.copy() for array in prior)), w, V, *move)
+        features.update(
+            self._targets(state, anchor, seed, w, V), Gaussians(*(array.copy() for array in prior)), w, V, *move
+        )
         return w[features.slots].copy(), V[features.slots].copy()
 
     def statistics(self, number: int, span: slice, state: State, anchor: State, seed: int | None) -> Array:
@@ -126,8 +153,9 @@ class Shard(Scorer):
         self.sets[number].share(span, shared, self._targets(state, anchor, seed, w, V), None, w, V)
         return shared
 
-    def regressed(self, fixed: tuple[Array, Array], step: tuple[Array, Array, Array],
-                  earlier: tuple[Array, list[Array]]) -> tuple[Array, list[Array]]:  # fmt: skip
+    def regressed(
+        self, fixed: tuple[Array, Array], step: tuple[Array, Array, Array], earlier: tuple[Array, list[Array]]
+    ) -> tuple[Array, list[Array]]:
         """Carry the other block's regression on its history through this shard's entities.
 
         fixed: (history lengths, weights). step: (penalty, noise, effect). earlier: (residual, effects so far).

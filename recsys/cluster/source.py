@@ -15,8 +15,8 @@ from recsys.cluster.sweeps import ClusterRows, ClusterSweeps
 from recsys.cluster.tasks import results, share, submit, worker_count
 from recsys.data.encoded import Rows
 from recsys.parallel import spans
+from recsys.solvers.penalties import Penalties
 from recsys.solvers.plan import InMemory, Plan, Source, descents
-from recsys.solvers.priors import Penalties
 from recsys.solvers.training import Solver
 
 _PART_ROWS = 1_000_000

@@ -17,17 +17,19 @@ import numpy as np
 from recsys.cluster import shards
 from recsys.cluster.averaging import cluster_totals
 from recsys.cluster.shards import Shard, State
-from recsys.cluster.tasks import results, share, submit
+from recsys.cluster.tasks import added, results, share, submit
 from recsys.data.sparse import Sparse
 from recsys.errors import InputError
 from recsys.kernels.jit import Array
 from recsys.kernels.solve import Gaussians, Targets
 from recsys.parallel import balanced, spans
 from recsys.solvers.bursts import useful_shifts
+from recsys.solvers.chance import key
 from recsys.solvers.likelihoods import LIKELIHOODS
 from recsys.solvers.link import Link
+from recsys.solvers.penalties import Penalties
 from recsys.solvers.plan import Plan
-from recsys.solvers.priors import Columns, History, Penalties, key
+from recsys.solvers.priors import Columns, History
 from recsys.solvers.sets import FeatureSet
 from recsys.solvers.sweeps import Overview, Sweeps
 from recsys.solvers.terms import NO_SUMS
@@ -58,16 +60,30 @@ class ClusterRows:
 
     def __init__(self, client: Any, parts: list[Any], plan: Plan, workers: int) -> None:
         self.client, layout = client, plan.layout
-        totals = cluster_totals(client, share(client, layout), parts)
+        totals = cluster_totals(client, layout, parts)
         size = totals.rows / (workers * -(-totals.rows // (workers * SHARD_ROWS)))
-        arranged = [self._shuffle(parts, b, totals.counts[start:stop], size) for b, (start, stop) in enumerate(pairwise(layout.starts[:-1]))]
+        arranged = [
+            self._shuffle(parts, b, totals.counts[start:stop], size)
+            for b, (start, stop) in enumerate(pairwise(layout.starts[:-1]))
+        ]
         if not layout.blocks:
             filled = client.gather([submit(client, len, rows) for rows in parts])
-            arranged = [[(range(0), submit(client, shards.joined, rows)) for rows, count in zip(parts, filled, strict=True) if count]]
-        keys = self._burst_keys([rows for _, rows in arranged[0]]) if submit(client, _is_timed, parts[0]).result() else {}
+            arranged = [
+                [
+                    (range(0), submit(client, shards.joined, rows))
+                    for rows, count in zip(parts, filled, strict=True)
+                    if count
+                ]
+            ]
+        keys = (
+            self._burst_keys([rows for _, rows in arranged[0]]) if submit(client, _is_timed, parts[0]).result() else {}
+        )
         setup = share(client, (layout, keys))
         self.owners = [
-            [(entities, submit(client, Shard, rows, setup, plan.terms.rank, plan.history, b, entities)) for entities, rows in block]
+            [
+                (entities, submit(client, Shard, rows, setup, plan.terms.rank, plan.history, b, entities))
+                for entities, rows in block
+            ]
             for b, block in enumerate(arranged)
         ]
         del arranged
@@ -84,25 +100,33 @@ class ClusterRows:
             masses += [np.concatenate(mass)] if layout.blocks else []
             lengths += [np.concatenate(length)] if plan.history else []
         if len(edges) > MOST_RUNS:
-            raise InputError(f"the rows' features form over {MOST_RUNS:,} sets that share rows, too many for ALS or MCMC on a cluster; use SGD")
+            raise InputError(
+                f"the rows' features form over {MOST_RUNS:,} sets that share rows, "
+                "too many for ALS or MCMC on a cluster; use SGD"
+            )
         self.runs = list(pairwise(sorted(edges)))
         histories: list[History | None] = [None] * len(layout.blocks)
         for b, counts in enumerate(lengths):
             histories[b] = History(counts, _RemoteColumns(client, self.owners[1 - b], counts))
         masses += [own_mass] if own_mass.any() else []
-        self.overview = Overview(layout, plan.terms.rank, plan.threads, totals.weight, masses, histories, totals.squares / totals.rows, keys)
+        self.overview = Overview(
+            layout, plan.terms.rank, plan.threads, totals.weight, masses, histories, totals.squares / totals.rows, keys
+        )
 
     def _shuffle(self, parts: list[Any], block: int, counts: Array, size: float) -> list[tuple[range, Any]]:
         starts = [span.start for span in balanced(counts, 1, size, size) if counts[span].any()]
         edges = np.array([0, *starts[1:], len(counts)])
         pieces = [submit(self.client, shards.cut, rows, block, edges) for rows in parts]
         return [
-            (range(start, stop), submit(self.client, shards.joined, *(submit(self.client, operator.getitem, p, s) for p in pieces)))
+            (
+                range(start, stop),
+                submit(self.client, shards.joined, *(submit(self.client, operator.getitem, p, s) for p in pieces)),
+            )
             for s, (start, stop) in enumerate(pairwise(edges.tolist()))
         ]
 
     def _burst_keys(self, arranged: list[Any]) -> dict[int, Array]:
-        shifts = useful_shifts(sum(results(submit(self.client, shards.counted_bursts, rows) for rows in arranged)))
+        shifts = useful_shifts(added(results(submit(self.client, shards.counted_bursts, rows) for rows in arranged)))
         keys = zip(*results(submit(self.client, shards.burst_keys, rows, shifts) for rows in arranged), strict=True)
         return dict(zip(shifts, map(np.concatenate, keys), strict=True))
 
@@ -118,7 +142,9 @@ class ClusterSweeps(Sweeps):
         self.anchor: Any = None
 
     def _state(self) -> Any:
-        return share(self.client, State(self.link, self.w0, self.w.copy(), self.V.copy(), [b.effect.copy() for b in self.bursts]))
+        return share(
+            self.client, State(self.link, self.w0, self.w.copy(), self.V.copy(), [b.effect.copy() for b in self.bursts])
+        )
 
     def _seed(self) -> int | None:
         return key(self.rng) if self.rng else None
@@ -130,19 +156,23 @@ class ClusterSweeps(Sweeps):
 
     def _each(self, method: Callable[..., Any], *args: Any, seeded: bool = False) -> Any:
         """The results of a method on each of the first block's shards, which hold every row once."""
-        return results([submit(self.client, method, shard, *args, *[self._seed()] * seeded) for _, shard in self.rows.owners[0]])
+        return results(
+            [submit(self.client, method, shard, *args, *[self._seed()] * seeded) for _, shard in self.rows.owners[0]]
+        )
 
     def _explain_rows(self) -> float:
         likelihood, weight = LIKELIHOODS[self.link.kind], self.overview.weight
         if self._rescales:
-            self._rescale(sum(self._each(Shard.scale_evidence, self._state())))
-        evidence = sum(self._each(Shard.evidence, self._state()))
+            self._rescale(added(self._each(Shard.scale_evidence, self._state())))
+        evidence = added(self._each(Shard.evidence, self._state()))
         self.link = likelihood.next_link(self.link, evidence, weight, self.rng)
         self.anchor = self._state()
-        precision, pull, log_loss = sum(self._each(Shard.intercept_sums, self.anchor, seeded=True))
+        precision, pull, log_loss = added(self._each(Shard.intercept_sums, self.anchor, seeded=True))
         self._move_intercept(precision, pull)
         if self.bursts:
-            effects = self._each(Shard.new_effects, *self._states(), [bursts.penalty for bursts in self.bursts], seeded=True)
+            effects = self._each(
+                Shard.new_effects, *self._states(), [bursts.penalty for bursts in self.bursts], seeded=True
+            )
             for bursts, pieces in zip(self.bursts, zip(*effects, strict=True), strict=True):
                 bursts.effect = np.concatenate(pieces)
         return likelihood.loss(self.link, evidence, log_loss, weight)
@@ -156,15 +186,26 @@ class ClusterSweeps(Sweeps):
         for entities, shard in owners:
             own = slice(entities.start, entities.stop)
             theirs = Gaussians(prior.mean[own], prior.precision, prior.kind[own], prior.strength[own])
-            futures.append(submit(self.client, Shard.solved, shard, number, *states, self._seed(), tuple(theirs), (noise, keep, key)))
+            futures.append(
+                submit(
+                    self.client, Shard.solved, shard, number, *states, self._seed(), tuple(theirs), (noise, keep, key)
+                )
+            )
         for (entities, _), solved in zip(owners, results(futures), strict=True):
-            self.w[base + entities.start : base + entities.stop], self.V[base + entities.start : base + entities.stop] = solved
+            (
+                self.w[base + entities.start : base + entities.stop],
+                self.V[base + entities.start : base + entities.stop],
+            ) = solved
 
     def _update_own(self, number: int, base: int, prior: Gaussians, noise: float, keep: float, key: int) -> None:
         nothing = np.zeros(0, np.float32)
-        features = FeatureSet.of_entries(Sparse.empty(), np.zeros((0, 0), np.int32), base, len(prior.kind), self.terms.rank, 1)
+        features = FeatureSet.of_entries(
+            Sparse.empty(), np.zeros((0, 0), np.int32), base, len(prior.kind), self.terms.rank, 1
+        )
         for start, stop in self.rows.runs:
             for piece in spans(stop - start, _STATISTICS_BYTES // (4 * (self.terms.width + 3) ** 2)):
                 span = slice(start + piece.start, start + piece.stop)
-                shared = sum(self._each(Shard.statistics, number, span, *self._states(), seeded=True))
-                features.share(span, shared, Targets(nothing, nothing, NO_SUMS), prior, self.w, self.V, noise, keep, key)
+                shared = added(self._each(Shard.statistics, number, span, *self._states(), seeded=True))
+                features.share(
+                    span, shared, Targets(nothing, nothing, NO_SUMS), prior, self.w, self.V, noise, keep, key
+                )

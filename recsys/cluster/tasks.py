@@ -21,7 +21,9 @@ def connect(address: str) -> Any:
     try:
         return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot reach a Dask scheduler at {address}; start one with `dask scheduler` ({error})") from None
+        raise InputError(
+            f"cannot reach a Dask scheduler at {address}; start one with `dask scheduler` ({error})"
+        ) from None
 
 
 def worker_count(client: Any) -> int:
@@ -29,7 +31,9 @@ def worker_count(client: Any) -> int:
     try:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
     except TimeoutError:
-        raise InputError(f"the cluster has had no workers for {WORKER_SECONDS} s; start some with `dask worker`") from None
+        raise InputError(
+            f"the cluster has had no workers for {WORKER_SECONDS} s; start some with `dask worker`"
+        ) from None
     return len(client.nthreads())
 
 
@@ -83,3 +87,8 @@ def as_finished(client: Any, function: Callable[[Any, Any], Any], shared: Any, t
             yield future.result()
     finally:
         client.cancel(futures)
+
+
+def added(parts: Iterator[Any]) -> Any:
+    """The sum of one or more results."""
+    return sum(parts, next(parts))

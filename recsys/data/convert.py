@@ -18,8 +18,15 @@ from recsys.errors import InputError
 from recsys.files import StrPath, write_text
 
 
-def convert(data: Dataset, out: StrPath, *, like: Dataset | None = None, groups: StrPath | None = None,
-            min_count: int = 1, hash_size: int | None = None) -> None:  # fmt: skip
+def convert(
+    data: Dataset,
+    out: StrPath,
+    *,
+    like: Dataset | None = None,
+    groups: StrPath | None = None,
+    min_count: int = 1,
+    hash_size: int | None = None,
+) -> None:
     """Write `data` in the format that the name of `out` implies.
 
     Args:

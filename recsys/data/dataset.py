@@ -74,7 +74,9 @@ class Dataset:
         self.name = name
 
     @classmethod
-    def from_sparse(cls, X: Any, y: Any = None, *, groups: Any = None, weight: Any = None, name: str = "matrix") -> Dataset:
+    def from_sparse(
+        cls, X: Any, y: Any = None, *, groups: Any = None, weight: Any = None, name: str = "matrix"
+    ) -> Dataset:
         """Rows of a SciPy sparse matrix. `groups[j]` is the field, or prior group, of column j."""
         if not isinstance(X, Matrix) and not is_scipy(X):
             raise InputError(f"expected a SciPy sparse matrix, but got {type(X).__name__}")
@@ -87,8 +89,16 @@ class Dataset:
         return data
 
     @classmethod
-    def of_schema(cls, table: Any, schema: Schema, users: Any = None, items: Any = None, *,
-                  labelled: bool | None = True, name: str = "table") -> Dataset:  # fmt: skip
+    def of_schema(
+        cls,
+        table: Any,
+        schema: Schema,
+        users: Any = None,
+        items: Any = None,
+        *,
+        labelled: bool | None = True,
+        name: str = "table",
+    ) -> Dataset:
         """New rows, read by the roles and types of an earlier table."""
         data = cls.__new__(cls)
         data.schema, data.name = schema, name
@@ -170,8 +180,12 @@ class Dataset:
         roles = {r: name for r, name in self.schema.roles.items() if r != "time" or "timestamp" not in columns}
         data = copy.copy(self)
         data.schema = replace(self.schema, features=features, roles=roles)
-        data.frame = self.frame.drop(columns=[c for c in columns if c in self.schema.kinds("context") or c == "timestamp"])
-        data.users, data.items = (t if t is None else t.drop(columns=t.columns[1:].intersection(columns)) for t in (self.users, self.items))
+        data.frame = self.frame.drop(
+            columns=[c for c in columns if c in self.schema.kinds("context") or c == "timestamp"]
+        )
+        data.users, data.items = (
+            t if t is None else t.drop(columns=t.columns[1:].intersection(columns)) for t in (self.users, self.items)
+        )
         return data
 
     @property

@@ -39,7 +39,9 @@ def download(name: str) -> Path:
     print(f"Downloading {name} from {url}; GroupLens's terms of use are in its README.", file=sys.stderr)
     pooch.get_logger().setLevel("ERROR")
     try:
-        return Path(pooch.retrieve(url, CHECKSUMS[name], cached.name, cache, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT)))
+        return Path(
+            pooch.retrieve(url, CHECKSUMS[name], cached.name, cache, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT))
+        )
     except (OSError, ValueError) as error:
         reason = type(error).__name__ if isinstance(error, OSError) else "its checksum is not the known one"
         raise InputError(

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from recsys.data.ids import distinct
 from recsys.data.sparse import Sparse, offsets
 
 
@@ -30,7 +31,9 @@ class Rows:
 
     @classmethod
     def join(cls, parts: list[Rows]) -> Rows:
-        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()}
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in parts[0]._arrays()
+        }
         return cls(entries=Sparse.below([part.entries for part in parts]), **arrays)
 
     def _arrays(self) -> dict[str, Any]:
@@ -87,3 +90,16 @@ class Layout:
             slots[:, b] += start
         own = self.starts[-2]
         return slots, rows.entries._replace(column=rows.entries.column + own) if own else rows.entries
+
+
+def discount_repeats(rows: Rows, layout: Layout) -> Rows:
+    """Weigh n ratings of one user-item pair as 4n / (n + 3), as if they had a correlation of ¼.
+
+    They share whatever is peculiar to the pair, and a sampler that took them for independent
+    evidence would spend its factors on that.
+    """
+    users, items = map(len, layout.blocks)
+    if len(Sparse.of_pairs(rows.index[:, 0], rows.index[:, 1], rows.weights, (users, items)).column) == len(rows):
+        return rows
+    pair = distinct(rows.index[:, 0].astype(np.int64) * items + rows.index[:, 1])[0]
+    return replace(rows, weight=rows.weights * 4 / (3 + np.bincount(pair)[pair]))

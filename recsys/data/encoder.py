@@ -54,10 +54,14 @@ class Encoder:
         recipe = replace(recipe, blocks=blocks, times=recipe.times and blocks and "time" in schema.roles)
         roles = [role for role in ROLES if role in schema.roles]
         learned = [
-            Side.learn(role, data.side(role) if recipe.features else None, schema,
-                       catalog.ids[b] if catalog else Vocabulary.learn(data.frame[role])[0])
+            Side.learn(
+                role,
+                data.side(role) if recipe.features else None,
+                schema,
+                catalog.ids[b] if catalog else Vocabulary.learn(data.frame[role])[0],
+            )
             for b, role in enumerate(roles)
-        ]  # fmt: skip
+        ]
         own: Features | MatrixFeatures
         if data.matrix is not None:
             own, entries = MatrixFeatures.learn(data.matrix, recipe.min_count, recipe.hash_size)
@@ -70,10 +74,14 @@ class Encoder:
             if not kinds and not blocks:
                 raise InputError("the data has no users and items, and no feature columns; name them in the options")
             if len(data) * len(kinds) > MAX_ENTRIES:
-                raise InputError(f"{len(data):,} rows of {len(kinds)} columns exceed {MAX_ENTRIES:,} values; stream them")
+                raise InputError(
+                    f"{len(data):,} rows of {len(kinds)} columns exceed {MAX_ENTRIES:,} values; stream them"
+                )
             own, entries = Features.learn(data.frame, kinds, schema, recipe.min_count, recipe.hash_size)
         encoder = cls(recipe, [side for side, _ in learned], own)
-        layout = Layout([Block(side.role, table, side.features.groups) for side, table in learned if blocks], encoder.groups)
+        layout = Layout(
+            [Block(side.role, table, side.features.groups) for side, table in learned if blocks], encoder.groups
+        )
         index = catalog.pairs if catalog and blocks else np.zeros((len(data), 0), np.int32)
         return encoder, layout, encoder._rows(data, index, entries)
 
@@ -99,7 +107,9 @@ class Encoder:
         if catalog is None or not self.recipe.blocks:
             return Layout([], self.groups)
         pairs = zip(self.sides, catalog.ids, strict=True)
-        return Layout([Block(s.role, s.of(ids.labels, None, schema), s.features.groups) for s, ids in pairs], self.groups)
+        return Layout(
+            [Block(s.role, s.of(ids.labels, None, schema), s.features.groups) for s, ids in pairs], self.groups
+        )
 
     def _rows(self, data: Dataset, index: np.ndarray, entries: Sparse) -> Rows:
         if not self.recipe.blocks and len(self.parts) > 1:

@@ -37,8 +37,14 @@ class Features:
     columns: list[Column]
 
     @classmethod
-    def learn(cls, frame: pd.DataFrame, kinds: Mapping[str, str], schema: Schema, min_count: int = 1,
-              hash_size: int | None = None) -> tuple[Features, Sparse]:  # fmt: skip
+    def learn(
+        cls,
+        frame: pd.DataFrame,
+        kinds: Mapping[str, str],
+        schema: Schema,
+        min_count: int = 1,
+        hash_size: int | None = None,
+    ) -> tuple[Features, Sparse]:
         """The features that `frame` calls for, and `frame` encoded with them."""
         columns = [Column.measure(name, kind, frame, schema) for name, kind in kinds.items()]
         tokens = [column.tokens(frame, schema) for column in columns]
@@ -77,11 +83,14 @@ class Features:
         return Features([c.learn(t.labels, t.counts, min_count) for c, t in zip(self.columns, tokens, strict=True)])
 
     def union(self, other: Features) -> Features:
-        return Features([
-            replace(column, vocabulary=column.vocabulary.extend(more.vocabulary.labels))
-            if column.vocabulary is not None and more.vocabulary is not None else column
-            for column, more in zip(self.columns, other.columns, strict=True)
-        ])  # fmt: skip
+        return Features(
+            [
+                replace(column, vocabulary=column.vocabulary.extend(more.vocabulary.labels))
+                if column.vocabulary is not None and more.vocabulary is not None
+                else column
+                for column, more in zip(self.columns, other.columns, strict=True)
+            ]
+        )
 
 
 def _infer_fields(matrix: Matrix, used: np.ndarray) -> np.ndarray:

@@ -53,7 +53,9 @@ def training_rows(data: Any, y: Any = None, weight: Any = None, users: Any = Non
         raise InputError("X has a column called 'target' although y is given; drop or rename it")
     context = [name for name in frame.columns if name not in roles.values()]
     named: dict[str, Any] = {role: roles.get(role, False) for role in ("user", "item", "time")}
-    return reweighted(Dataset(with_columns(frame, target=y), users, items, target="target", context=context, **named), weight)
+    return reweighted(
+        Dataset(with_columns(frame, target=y), users, items, target="target", context=context, **named), weight
+    )
 
 
 def reweighted(data: Dataset, weight: Any) -> Dataset:
@@ -69,8 +71,9 @@ def reweighted(data: Dataset, weight: Any) -> Dataset:
     return data
 
 
-def later_rows(data: Any, schema: Schema, users: Any = None, items: Any = None, *, labelled: bool,
-               y: Any = None) -> Dataset:  # fmt: skip
+def later_rows(
+    data: Any, schema: Schema, users: Any = None, items: Any = None, *, labelled: bool, y: Any = None
+) -> Dataset:
     """Rows for a fitted model, read by the roles and types of the rows that it was trained on."""
     if _is_path(data):
         from recsys.data.loading import load_like

@@ -13,13 +13,19 @@ import pandas as pd
 
 from recsys.data import download, movielens, named_formats, sparse_text, text
 from recsys.data.dataset import Dataset
-from recsys.data.frames import as_frame
 from recsys.data.schema import Schema
 from recsys.data.tables import is_parquet, read_table, table_chunks
 from recsys.errors import InputError, unknown
 
 FORMATS = ("table", "libfm", "libffm", "criteo", "avazu", "tags")
-_ENDINGS = {".libfm": "libfm", ".svm": "libfm", ".svmlight": "libfm", ".libsvm": "libfm", ".ffm": "libffm", ".libffm": "libffm"}
+_ENDINGS = {
+    ".libfm": "libfm",
+    ".svm": "libfm",
+    ".svmlight": "libfm",
+    ".libsvm": "libfm",
+    ".ffm": "libffm",
+    ".libffm": "libffm",
+}
 _READING = ("separator", "encoding", "header", "sheet")
 _OPTIONS = (*_READING, "format", "groups", *list(inspect.signature(Dataset).parameters)[1:])
 CHUNK_BYTES = 1 << 24
@@ -79,7 +85,9 @@ class Stream:
         if path.is_dir() and not is_parquet(path):
             if format == "tags" or named_formats.hetrec_tags(path):
                 names = [named_formats.hetrec_tags(path), path / "tags.csv", path / "tags.dat"]
-                return text.existing(next((name for name in names if name and name.exists()), path / "tags.csv")), "tags"
+                return text.existing(
+                    next((name for name in names if name and name.exists()), path / "tags.csv")
+                ), "tags"
             usual = [*movielens.RATING_FILES, "ratings.txt", "train.csv", "train.txt"]
             if (found := next((path / name for name in usual if (path / name).exists()), None)) is None:
                 raise InputError(f"{path} holds none of {', '.join(usual)}; give the path of the file to read")
@@ -109,7 +117,9 @@ class Stream:
         """The rows, read as `schema` says, or else as the first chunk suggests."""
         return (data for _, data in self.shown_chunks(schema, labelled=labelled))
 
-    def shown_chunks(self, schema: Schema | None = None, *, labelled: bool | None = True) -> Iterator[tuple[pd.DataFrame, Dataset]]:
+    def shown_chunks(
+        self, schema: Schema | None = None, *, labelled: bool | None = True
+    ) -> Iterator[tuple[pd.DataFrame, Dataset]]:
         """Each of `chunks` after its columns as they are in the file."""
         path, format = self._file()
         if format in sparse_text.SHAPES:
@@ -128,7 +138,9 @@ class Stream:
                 else:
                     spelling = {name: roles[name] for name in ("decimal", "date_format") if name in roles}
                     sides = roles.get("users"), roles.get("items")
-                    data = Dataset.of_schema(frame, replace(schema, **spelling), *sides, labelled=labelled, name=roles["name"])
+                    data = Dataset.of_schema(
+                        frame, replace(schema, **spelling), *sides, labelled=labelled, name=roles["name"]
+                    )
             except InputError as error:
                 raise InputError(f"{path}{f', in the rows after {before:,}' if before else ''}: {error}") from None
             yield shown, data

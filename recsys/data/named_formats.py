@@ -66,7 +66,9 @@ def read_tags(path: Path, **reading: Any) -> Described:
         from recsys.data.ids import Vocabulary, lookup
 
         table = read_table(names, encoding="latin-1", separator="\t", quote="", header=True).dropna()
-        text = lookup(table.iloc[:, -1].to_numpy(object), Vocabulary(table.iloc[:, 0].to_numpy()).find(frame["tagID"]), None)
+        text = lookup(
+            table.iloc[:, -1].to_numpy(object), Vocabulary(table.iloc[:, 0].to_numpy()).find(frame["tagID"]), None
+        )
         frame["tagID"] = np.where(pd.isna(text), frame["tagID"].astype("str"), text)
     return frame, {"item": frame.columns[1]} if "tagID" in frame and frame.columns[1] == "bookmarkID" else {}
 

@@ -12,7 +12,15 @@ import pandas as pd
 from recsys.data import values
 from recsys.data.frames import side_table, target_values
 from recsys.data.schema import (
-    KINDS, RATING_NAMES, SPELLINGS, Schema, find_column, is_headerless, named_column, plain, usual_column,
+    KINDS,
+    RATING_NAMES,
+    SPELLINGS,
+    Schema,
+    find_column,
+    is_headerless,
+    named_column,
+    plain,
+    usual_column,
 )
 from recsys.errors import InputError, unknown
 
@@ -111,7 +119,11 @@ def is_binary(target: np.ndarray) -> bool:
 def _checked_scale(scale: Sequence[float] | None) -> list[float] | None:
     if scale is None:
         return None
-    if np.shape(scale) != (2,) or np.asarray(scale).dtype.kind not in "iuf" or not -np.inf < scale[0] < scale[1] < np.inf:
+    if (
+        np.shape(scale) != (2,)
+        or np.asarray(scale).dtype.kind not in "iuf"
+        or not -np.inf < scale[0] < scale[1] < np.inf
+    ):
         raise InputError(f"scale must be (lowest, highest), not {scale!r}")
     return [float(end) for end in scale]
 

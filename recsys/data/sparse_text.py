@@ -28,7 +28,7 @@ Parsed = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # targets, count
 
 
 def recognise(head: str) -> str | None:
-    """"libfm" or "libffm", if the first line with features looks like one."""
+    """ "libfm" or "libffm", if the first line with features looks like one."""
     lines = (line.partition("#")[0] for line in head.split("\n"))
     first = next((line for line in lines if not re.fullmatch(r"\s*[-+.\d]*\s*", line)), "")
     return next((name for name, pattern in _LINE.items() if pattern.match(first)), None)
@@ -39,8 +39,15 @@ def parse_block(where: object, first_line: int, block: str, format: str) -> Pars
 
     raw = np.frombuffer(block.encode() + b"\n", np.uint8)
     lines, room = np.count_nonzero(raw == 10), np.count_nonzero(raw == 58) // (1 + (format == "libffm")) + 1
-    y, indptr, keys, values = np.empty(lines), np.zeros(lines + 1, np.int64), np.empty(room, np.int64), np.empty(room, np.float32)
-    rows, fault, at = kernels.parse(raw, format == "libffm", FIELD_SHIFT, MAX_TARGET, kernels.TENS, y, indptr, keys, values)
+    y, indptr, keys, values = (
+        np.empty(lines),
+        np.zeros(lines + 1, np.int64),
+        np.empty(room, np.int64),
+        np.empty(room, np.float32),
+    )
+    rows, fault, at = kernels.parse(
+        raw, format == "libffm", FIELD_SHIFT, MAX_TARGET, kernels.TENS, y, indptr, keys, values
+    )
     if fault:
         token = raw[at : at + 60].tobytes().split()[0].decode(errors="replace")
         problem = {
@@ -75,7 +82,9 @@ def _dataset(parts: list[Parsed], path: Path, format: str, groups: np.ndarray | 
     return Dataset.from_sparse(matrix, None if unlabelled.any() else y, groups=groups, name=path.name)
 
 
-def sparse_chunks(path: Path, format: str, size: int | None, encoding: str | None, groups: np.ndarray | None) -> Iterator[Dataset]:
+def sparse_chunks(
+    path: Path, format: str, size: int | None, encoding: str | None, groups: np.ndarray | None
+) -> Iterator[Dataset]:
     """The file as datasets that each come from about `size` bytes, or else as one."""
     threads = min(thread_count(None), 8)
     blocks = text.blocks(path, encoding, min(size // threads + 1, _BLOCK) if size else _BLOCK)
@@ -93,7 +102,9 @@ def sparse_chunks(path: Path, format: str, size: int | None, encoding: str | Non
         yield _dataset(parts, path, format, groups)
 
 
-def write_rows(file: IO[bytes], y: np.ndarray | None, entries: Sparse, keys: np.ndarray, fields: np.ndarray | None) -> None:
+def write_rows(
+    file: IO[bytes], y: np.ndarray | None, entries: Sparse, keys: np.ndarray, fields: np.ndarray | None
+) -> None:
     """Write libffm text if `fields` is given, else libFM text. Both give each column's number."""
     import pyarrow as pa
     import pyarrow.compute as pc

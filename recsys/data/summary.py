@@ -41,7 +41,9 @@ def describe(data: Dataset) -> dict[str, Any]:
         summary["target"] = "binary" if schema.binary else "rating"
         summary |= {"mean": float(data.y.mean()), "scale": [scale.low, scale.high]}
         summary["levels"] = None if scale.levels is None else scale.levels.tolist()
-    columns = [{"table": "rows", "column": name, "use": role} for role, name in schema.roles.items()]
+    columns: list[dict[str, Any]] = [
+        {"table": "rows", "column": name, "use": role} for role, name in schema.roles.items()
+    ]
     for table, kinds in schema.features.items():
         frame = data.frame if table == "context" else data.side(table)
         for name, kind in kinds.items():

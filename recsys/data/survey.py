@@ -52,12 +52,18 @@ class Survey:
     def __add__(self, later: Survey) -> Survey:
         catalog = self.catalog
         if catalog and later.catalog:
-            catalog = replace(catalog, ids=[ids.extend(more.labels) for ids, more in zip(catalog.ids, later.catalog.ids, strict=True)])
+            catalog = replace(
+                catalog, ids=[ids.extend(more.labels) for ids, more in zip(catalog.ids, later.catalog.ids, strict=True)]
+            )
         return Survey(
-            self.rows + later.rows, catalog, self.scale.widen(later.scale), self.encoder.union(later.encoder),
-            np.append(self.targets, later.targets), np.append(self.weights, later.weights),
+            self.rows + later.rows,
+            catalog,
+            self.scale.widen(later.scale),
+            self.encoder.union(later.encoder),
+            np.append(self.targets, later.targets),
+            np.append(self.weights, later.weights),
             np.sort(np.append(self.latest, later.latest))[-_LATEST:],
-        )  # fmt: skip
+        )
 
 
 @dataclass(frozen=True)

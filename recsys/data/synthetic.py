@@ -34,8 +34,16 @@ def _pairs(rng: np.random.Generator, users: int, items: int, rows: int) -> tuple
     return user.astype(np.int32), item.astype(np.int32)
 
 
-def synthetic(users: int = 600, items: int = 400, ratings: int = 30_000, *, rank: int = 6, noise: float = 0.7,
-              stars: bool = True, seed: int = 0) -> Dataset:  # fmt: skip
+def synthetic(
+    users: int = 600,
+    items: int = 400,
+    ratings: int = 30_000,
+    *,
+    rank: int = 6,
+    noise: float = 0.7,
+    stars: bool = True,
+    seed: int = 0,
+) -> Dataset:
     """Ratings with planted factors and biases, part of which the side tables explain.
 
     The `device` and each sitting of a user shift the rating too.
@@ -74,12 +82,14 @@ def synthetic(users: int = 600, items: int = 400, ratings: int = 30_000, *, rank
     columns = {"user": user + 1, "item": item + 1, "rating": rating, "timestamp": timestamp}
     frame = pd.DataFrame({**columns, "device": pd.Categorical.from_codes(device, _DEVICES)}, copy=False)
     user_table = pd.DataFrame({"user": np.arange(1, users + 1), "age": age, "group": np.array(list("ABCDE"))[group]})
-    item_table = pd.DataFrame({
-        "item": np.arange(1, items + 1),
-        "title": [f"Synthetic film {i + 1}" for i in range(items)],
-        "genres": ["|".join(_GENRES[flags]) for flags in genres],
-        "year": year,
-    })  # fmt: skip
+    item_table = pd.DataFrame(
+        {
+            "item": np.arange(1, items + 1),
+            "title": [f"Synthetic film {i + 1}" for i in range(items)],
+            "genres": ["|".join(_GENRES[flags]) for flags in genres],
+            "year": year,
+        }
+    )
     return Dataset(frame, user_table, item_table, context=["device"], name="synthetic ratings")
 
 
@@ -109,5 +119,7 @@ def synthetic_tags(users: int = 200, items: int = 300, posts: int = 5000, *, tag
     user, item = _pairs(rng, users, items, posts)
     habit, nature = (rng.normal(size=(count, 4)) @ rng.normal(size=(4, tags)) for count in (users, items))
     chosen = np.argsort(-(habit[user] + nature[item] + rng.gumbel(size=(posts, tags))), axis=1)[:, :3]
-    frame = pd.DataFrame({"user": user.repeat(3) + 1, "item": item.repeat(3) + 1, "tag": np.char.add("tag", chosen.ravel().astype(str))})
+    frame = pd.DataFrame(
+        {"user": user.repeat(3) + 1, "item": item.repeat(3) + 1, "tag": np.char.add("tag", chosen.ravel().astype(str))}
+    )
     return Dataset(frame, name="synthetic tags")

@@ -129,7 +129,9 @@ def _frame(table: pa.Table, names: list[Any]) -> pd.DataFrame:
     table = pa.table(columns, names=table.column_names)
     if all(column.null_count for column in columns):
         table = table.filter(np.logical_or.reduce([column.is_valid().to_numpy() for column in columns]))
-    series = [c.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get if c.null_count else None) for c in table.columns]
+    series = [
+        c.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get if c.null_count else None) for c in table.columns
+    ]
     frame = pd.DataFrame(dict(enumerate(series)), copy=False).set_axis(names, axis=1)
     # Spreadsheets pad rows with separators.
     while len(frame) and frame.shape[1] > 1 and _is_padding(frame.columns[-1]) and frame.iloc[:, -1].isna().all():
@@ -155,14 +157,25 @@ def _parse(path: Path, first_line: int, block: str, dialect: _Dialect, width: in
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block.encode() + b"\n"),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=max(len(block) // 4, 1 << 22) if not quoted else 4 * len(block) + 1),
-            pyarrow.csv.ParseOptions(delimiter=dialect.delimiter, quote_char=quoted and dialect.quote, newlines_in_values=quoted, invalid_row_handler=judge),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True),
-        )  # fmt: skip
+            pyarrow.csv.ReadOptions(
+                column_names=names, block_size=max(len(block) // 4, 1 << 22) if not quoted else 4 * len(block) + 1
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=dialect.delimiter,
+                quote_char=quoted and dialect.quote,
+                newlines_in_values=quoted,
+                invalid_row_handler=judge,
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+            ),
+        )
     except pa.ArrowInvalid as error:
         if not ragged:
             raise InputError(f"cannot read {path}: {error}") from None
-        place, row = min((("\n" + block + "\n").find(f"\n{row.text.rstrip(chr(10))}\n"), i) for i, row in enumerate(ragged))
+        place, row = min(
+            (("\n" + block + "\n").find(f"\n{row.text.rstrip(chr(10))}\n"), i) for i, row in enumerate(ragged)
+        )
         shown = ragged[row].text.replace(_STAND_IN, dialect.separator)[:80]
         raise InputError(
             f"{path}, line {first_line + block.count(chr(10), 0, max(place, 0))}: {ragged[row].actual_columns} "
@@ -180,8 +193,9 @@ def _parse(path: Path, first_line: int, block: str, dialect: _Dialect, width: in
     return pa.table(columns, names=names)
 
 
-def _delimited(path: Path, separator: str | None, encoding: str | None, header: bool | None, quote: str,
-               size: int) -> Iterator[tuple[pa.Table, list[Any]]]:  # fmt: skip
+def _delimited(
+    path: Path, separator: str | None, encoding: str | None, header: bool | None, quote: str, size: int
+) -> Iterator[tuple[pa.Table, list[Any]]]:
     head = text.head(path, encoding, quote)
     skip = 0
     if declared := re.match(r"sep=(.)\n", head):  # Excel's own hint
@@ -222,11 +236,13 @@ def _excel(path: Path, sheet: str | None, header: bool | None) -> pd.DataFrame:
 
 
 def _parquet(path: Path, rows: int | None) -> Iterator[pd.DataFrame]:
-    import pyarrow.dataset
+    from pyarrow.dataset import dataset
 
     try:
-        source = pyarrow.dataset.dataset(path, format="parquet", partitioning="hive")
-        parts = source.to_batches(batch_size=rows, batch_readahead=0, fragment_readahead=0) if rows else [source.to_table()]
+        source = dataset(path, format="parquet", partitioning="hive")
+        parts = (
+            source.to_batches(batch_size=rows, batch_readahead=0, fragment_readahead=0) if rows else [source.to_table()]
+        )
         for part in parts:
             yield part.to_pandas(integer_object_nulls=True)
     except (pa.ArrowException, OSError) as error:
@@ -237,9 +253,16 @@ def is_parquet(path: Path) -> bool:
     return path.suffix.lower() in PARQUET or (path.is_dir() and any(path.rglob("*.parquet")))
 
 
-def table_chunks(path: str | os.PathLike[str], *, size: int | None = None, separator: str | None = None,
-                 encoding: str | None = None, header: bool | None = None, sheet: str | None = None,
-                 quote: str = '"') -> Iterator[pd.DataFrame]:  # fmt: skip
+def table_chunks(
+    path: str | os.PathLike[str],
+    *,
+    size: int | None = None,
+    separator: str | None = None,
+    encoding: str | None = None,
+    header: bool | None = None,
+    sheet: str | None = None,
+    quote: str = '"',
+) -> Iterator[pd.DataFrame]:
     """A table in frames that each come from about `size` bytes of text, or else in one frame."""
     path = text.existing(path)
     if is_parquet(path):

@@ -26,8 +26,7 @@ _POINT_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|" + _GROUPED.format(
 _DAYS = [
     separator.join(order)
     for separator in "/.-"
-    for order in [("%Y", "%m", "%d")]
-    + [(a, b, year) for year in ("%Y", "%y") for a, b in (("%d", "%m"), ("%m", "%d"))]
+    for order in [("%Y", "%m", "%d")] + [(a, b, year) for year in ("%Y", "%y") for a, b in (("%d", "%m"), ("%m", "%d"))]
 ] + [
     layout.replace("M", month)
     for month in ("%b", "%B")
@@ -189,7 +188,9 @@ def items_of(column: pd.Series) -> tuple[np.ndarray, pd.Series]:
     """(row, item) for each item of each cell, where a cell is a list or text like `Action|Comedy`."""
     column = column.reset_index(drop=True)
     if has_lists(column):
-        cells = column.astype(object).map(lambda cell: sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell)
+        cells = column.astype(object).map(
+            lambda cell: sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell
+        )
         column = cells.explode()
-    items = column.astype("str").str.split("|").explode()
+    items = column.astype("str").str.split("|").explode().str.strip()
     return items.index.to_numpy(), items

@@ -22,7 +22,9 @@ _NUMBER = r"^[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 def join(*parts: pa.Array | str, between: str = "") -> pa.Array:
     """Element by element. Arrays must be of large strings."""
-    return pc.binary_join_element_wise(*(pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in (*parts, between)))
+    return pc.binary_join_element_wise(
+        *(pa.scalar(p, pa.large_string()) if isinstance(p, str) else p for p in (*parts, between))
+    )
 
 
 def as_lines(lines: pa.Array) -> pa.Buffer:
@@ -113,12 +115,16 @@ def _write_parquet(file: IO[bytes], frames: Iterable[pd.DataFrame]) -> None:
     writer = None
     try:
         for frame in frames:
-            table = pa.table([_plain(frame.iloc[:, c]) for c in range(frame.shape[1])], names=list(map(str, frame.columns)))
+            table = pa.table(
+                [_plain(frame.iloc[:, c]) for c in range(frame.shape[1])], names=list(map(str, frame.columns))
+            )
             writer = writer or pyarrow.parquet.ParquetWriter(file, table.schema)
             try:
                 writer.write_table(table.cast(writer.schema))
             except pa.ArrowException as error:
-                raise InputError(f"a column changes type part way, which Parquet cannot hold ({error}); write CSV") from None
+                raise InputError(
+                    f"a column changes type part way, which Parquet cannot hold ({error}); write CSV"
+                ) from None
     finally:
         if writer:
             writer.close()

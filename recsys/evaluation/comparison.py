@@ -33,7 +33,9 @@ def usual_split(data: Dataset, by: str | None = None, seed: int = 0) -> tuple[Da
     if by in data.fold_names or (by is None and data.fold_names):
         return *data.fold(by or data.fold_names[0]), f"fold {by or data.fold_names[0]}"
     if by is None:
-        timed_log = not data.schema.is_ratings and "time" in data.schema.roles and data.frame["timestamp"].nunique() >= 5
+        timed_log = (
+            not data.schema.is_ratings and "time" in data.schema.roles and data.frame["timestamp"].nunique() >= 5
+        )
         by = "time" if timed_log else "random"
     return *data.split(0.2, by=by, seed=seed), "the latest 20%" if by == "time" else f"20% held out by {by}"
 
@@ -53,7 +55,9 @@ def _measure(shared: tuple[Dataset, Dataset | None, dict[str, Any]], task: tuple
     return record | seconds
 
 
-def cross_validate(models: Any, data: Any, folds: int = 5, *, by: str = "random", seed: int = 0, client: Any = None) -> pd.DataFrame:
+def cross_validate(
+    models: Any, data: Any, folds: int = 5, *, by: str = "random", seed: int = 0, client: Any = None
+) -> pd.DataFrame:
     """A row of errors and times for each model and each of `folds` disjoint test sets."""
     data = training_rows(data)
     folding: dict[str, Any] = {"folds": folds, "by": by, "seed": seed}
@@ -61,14 +65,24 @@ def cross_validate(models: Any, data: Any, folds: int = 5, *, by: str = "random"
     return _run(entrants(models), (data, None, folding), folds, client)
 
 
-def _run(models: list[Entrant], shared: tuple[Dataset, Dataset | None, dict[str, Any]], folds: int, client: Any) -> pd.DataFrame:
+def _run(
+    models: list[Entrant], shared: tuple[Dataset, Dataset | None, dict[str, Any]], folds: int, client: Any
+) -> pd.DataFrame:
     tasks = [(place, entrant, fold) for place, entrant in enumerate(models) for fold in range(folds)]
     records = list(track(run_jobs(_measure, shared, tasks, client=client), "fitting models", len(tasks)))
     return pd.DataFrame(records).sort_values(["place", "fold"], ignore_index=True).drop(columns="place")
 
 
-def compare(data: Any, models: Any = None, *, test: Any = None, folds: int | None = None, by: str | None = None,
-            seed: int = 0, client: Any = None) -> pd.DataFrame:  # fmt: skip
+def compare(
+    data: Any,
+    models: Any = None,
+    *,
+    test: Any = None,
+    folds: int | None = None,
+    by: str | None = None,
+    seed: int = 0,
+    client: Any = None,
+) -> pd.DataFrame:
     """A row of errors and times for each model. `attrs["split"]` says what they were tested on.
 
     Args:

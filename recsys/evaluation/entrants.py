@@ -66,7 +66,11 @@ def _identity(value: Any, depth: int = 0) -> Any:
     if inspect.iscode(value):
         return _identity([value.co_code, value.co_names, value.co_consts], depth)
     if inspect.isclass(value):
-        members = {n: m for n, m in vars(value).items() if (inspect.isfunction(m) or isinstance(m, str | int | float)) and n != "__module__"}
+        members = {
+            n: m
+            for n, m in vars(value).items()
+            if (inspect.isfunction(m) or isinstance(m, str | int | float)) and n != "__module__"
+        }
         return value.__qualname__, _identity(members, depth)
     if inspect.ismodule(value):
         return value.__name__
@@ -90,7 +94,11 @@ class Entrant:
 
     def fresh(self, repeat: int = 0, threads: int | None = None) -> Any:
         if not self.is_ours:
-            return self.model() if inspect.isclass(self.model) or not hasattr(self.model, "fit") else copy.deepcopy(self.model)
+            return (
+                self.model()
+                if inspect.isclass(self.model) or not hasattr(self.model, "fit")
+                else copy.deepcopy(self.model)
+            )
         settings = {"seed": self.model.seed + repeat, "threads": self.model.threads or threads}
         return type(self.model)(**self.model.get_params() | settings)
 
@@ -100,9 +108,17 @@ class Entrant:
     def describe(self) -> dict[str, Any]:
         """Enough to tell whether stored results are this entrant's."""
         if self.is_ours:
-            return {"class": type(self.model).__name__, "settings": repr(self.model.get_params()), "without": self.without}
+            return {
+                "class": type(self.model).__name__,
+                "settings": repr(self.model.get_params()),
+                "without": self.without,
+            }
         digest = hashlib.sha256(repr(_identity(self.model)).encode()).hexdigest()[:16]
-        return {"class": getattr(self.model, "__qualname__", type(self.model).__qualname__), "digest": digest, "without": self.without}
+        return {
+            "class": getattr(self.model, "__qualname__", type(self.model).__qualname__),
+            "digest": digest,
+            "without": self.without,
+        }
 
 
 def entrants(models: Mapping[str, Any] | Iterable[Any] | str) -> list[Entrant]:
@@ -122,7 +138,9 @@ def entrants(models: Mapping[str, Any] | Iterable[Any] | str) -> list[Entrant]:
         if isinstance(model, Model):
             model.check_settings()
             label = label or ":".join([model_name(model), *(f"{k}={v}" for k, v in model.changed_settings().items())])
-        elif not callable(model) and not (hasattr(model, "fit") and (hasattr(model, "predict") or hasattr(model, "recommend_tags"))):
+        elif not callable(model) and not (
+            hasattr(model, "fit") and (hasattr(model, "predict") or hasattr(model, "recommend_tags"))
+        ):
             raise InputError(f"a model needs fit and predict, which {type(model).__name__} lacks")
         label = str(label or getattr(model, "__name__", type(model).__name__))
         if label in found:

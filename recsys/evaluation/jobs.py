@@ -31,7 +31,9 @@ def _work(function: Callable[[Any, Any], Any], task: Any) -> Any:
     return function(_shared[0], task)
 
 
-def run_jobs(function: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any], jobs: int = 1, client: Any = None) -> Iterator[Any]:
+def run_jobs(
+    function: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any], jobs: int = 1, client: Any = None
+) -> Iterator[Any]:
     """`function(shared, task)` for each task, as they finish. Each worker gets `shared` once."""
     if client is not None:
         from recsys.cluster.tasks import as_finished
@@ -44,7 +46,9 @@ def run_jobs(function: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[A
 
         pool = ProcessPoolExecutor(min(jobs, len(tasks)), initializer=_start_worker, initargs=(shared, os.getpid()))
         try:
-            yield from (future.result() for future in as_completed([pool.submit(_work, function, task) for task in tasks]))
+            yield from (
+                future.result() for future in as_completed([pool.submit(_work, function, task) for task in tasks])
+            )
         finally:
             pool.shutdown(kill_workers=True)
 

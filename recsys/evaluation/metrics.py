@@ -71,7 +71,10 @@ def tag_quality(model: Any, test: pd.DataFrame, n: int) -> dict[str, float]:
     roles = ["user", "item", "tag"]
     offered = model.recommend_tags(test[roles[:2]], n=n)
     vocabularies = {role: Vocabulary.learn(test[role])[0] for role in roles}
-    truth, offered = (pd.DataFrame({r: ids.find(frame[r]) for r, ids in vocabularies.items()}).drop_duplicates() for frame in (test, offered))
+    truth, offered = (
+        pd.DataFrame({r: ids.find(frame[r]) for r, ids in vocabularies.items()}).drop_duplicates()
+        for frame in (test, offered)
+    )
     posts = truth.merge(offered.assign(hit=1), how="left").groupby(roles[:2])["hit"].agg(["count", "size"])
     precision, recall = float(posts["count"].mean() / n), float((posts["count"] / posts["size"]).mean())
     return {"precision": precision, "recall": recall, "f1": 2 * precision * recall / (precision + recall or 1)}

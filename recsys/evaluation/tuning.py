@@ -30,7 +30,9 @@ def _space(model: Any) -> dict[str, Range]:
     """Where each setting is searched. Any other model brings its own `search_space`, of this form."""
     if not isinstance(model, Model):
         if not hasattr(model, "search_space"):
-            raise InputError(f"to be tuned, {type(model).__name__} needs a `search_space`: setting -> (low, high) or choices")
+            raise InputError(
+                f"to be tuned, {type(model).__name__} needs a `search_space`: setting -> (low, high) or choices"
+            )
         return model.search_space
     name, solver = model_name(model), getattr(model, "solver", "sgd")
     space: dict[str, Range]
@@ -42,7 +44,12 @@ def _space(model: Any) -> dict[str, Range]:
     elif name == "pitf":
         space = {"rank": [32, 64, 128], "learning_rate": (0.02, 0.2), "reg": (3e-4, 0.03)}
     elif name in ("ffm", "poly2"):
-        space = {"reg": (1e-5, 0.1), "reg_bias": (1e-4, 0.1), "learning_rate": (0.1, 2.0), "min_count": [1, 2, 3, 5, 10]}
+        space = {
+            "reg": (1e-5, 0.1),
+            "reg_bias": (1e-4, 0.1),
+            "learning_rate": (0.1, 2.0),
+            "min_count": [1, 2, 3, 5, 10],
+        }
         space |= {"rank": [2, 4, 8]} if name == "ffm" else {}
     elif solver == "mcmc":
         space = {"rank": [4, 8, 16, 32, 64], "epochs": [100, 200, 400]}
@@ -77,7 +84,9 @@ class Tuning:
 def _suggest(trial: Any, name: str, values: Range) -> Any:
     if isinstance(values, list):
         return trial.suggest_categorical(name, values)
-    suggest: Callable[..., Any] = trial.suggest_int if all(isinstance(end, int) for end in values) else trial.suggest_float
+    suggest: Callable[..., Any] = (
+        trial.suggest_int if all(isinstance(end, int) for end in values) else trial.suggest_float
+    )
     return suggest(name, *values, log=True)
 
 
@@ -90,7 +99,9 @@ def require_tunable(model: Any) -> dict[str, Range]:
     return _space(model)
 
 
-def tune(model: Any, data: Any, trials: int = 30, *, metric: str | None = None, seed: int = 0, client: Any = None) -> Tuning:
+def tune(
+    model: Any, data: Any, trials: int = 30, *, metric: str | None = None, seed: int = 0, client: Any = None
+) -> Tuning:
     """Search the settings that `model` leaves at their defaults. The first trial changes none.
 
     Args:
@@ -114,7 +125,9 @@ def tune(model: Any, data: Any, trials: int = 30, *, metric: str | None = None, 
     batches = spans(trials if space else 1, _BATCH)
     for batch in track(batches, "tuning", len(batches)):
         asked = {number: study.ask() for number in range(max(batch.start, 1), batch.stop)}
-        settings = {number: {name: _suggest(trial, name, space[name]) for name in space} for number, trial in asked.items()}
+        settings = {
+            number: {name: _suggest(trial, name, space[name]) for name in space} for number, trial in asked.items()
+        }
         tasks = [(number, settings.get(number, {})) for number in range(batch.start, batch.stop)]
         for number, scores in sorted(run_jobs(_try, shared, tasks, client=client), key=lambda result: result[0]):
             records.append({"trial": number, "settings": settings.get(number, {}), metric: scores[metric]})

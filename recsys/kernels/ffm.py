@@ -9,7 +9,7 @@ run in whole vectors.
 
 import numpy as np
 
-from recsys.kernels.jit import LANES, Array, f32, inline, kernel
+from recsys.kernels.jit import LANES, Array, f32, inline, kernel, u64
 from recsys.kernels.simd import load, prefetch, store, total, transpose_quads, zero
 from recsys.kernels.steps import V_DECAY, Batch, Step, loss_and_slope, step_vector, step_weight
 
@@ -26,8 +26,15 @@ def _transpose(tile: Array) -> float:
         for f in range(0, fields, 4):
             for g in range(f, fields, 4):
                 cf, cg = plane + 4 * f, plane + 4 * g
-                a0, a1, a2, a3 = load(tile, (f, cg)), load(tile, (f + 1, cg)), load(tile, (f + 2, cg)), load(tile, (f + 3, cg))
-                b = transpose_quads(load(tile, (g, cf)), load(tile, (g + 1, cf)), load(tile, (g + 2, cf)), load(tile, (g + 3, cf)))
+                a0, a1, a2, a3 = (
+                    load(tile, (f, cg)),
+                    load(tile, (f + 1, cg)),
+                    load(tile, (f + 2, cg)),
+                    load(tile, (f + 3, cg)),
+                )
+                b = transpose_quads(
+                    load(tile, (g, cf)), load(tile, (g + 1, cf)), load(tile, (g + 2, cf)), load(tile, (g + 3, cf))
+                )
                 a = transpose_quads(a0, a1, a2, a3)
                 products += f32(1 if f == g else 2) * ((a0 * b[0] + a1 * b[1]) + (a2 * b[2] + a3 * b[3]))
                 for k in range(4):
@@ -84,7 +91,7 @@ def ffm_steps(runs: Array, batch: Batch, step: Step, field: Array, cells: Array,
             loss += row_loss
             step_weight(step.intercept, slope, f32(0), f32(step.w_rate), w, state)
             for p in range(start, stop):
-                slot, f, x = np.uint64(feature[p] + step.offset), field[feature[p]], value[p]
+                slot, f, x = u64(feature[p] + step.offset), field[feature[p]], value[p]
                 coming = feature[min(p + stop - start, len(feature) - 1)] + step.offset
                 prefetch(state, (coming, 0))
                 prefetch(w, (coming,))

@@ -1,8 +1,6 @@
 """SGD for the factorization machine, and so for matrix factorization."""
 
-import numpy as np
-
-from recsys.kernels.jit import LANES, Array, f32, inline, kernel
+from recsys.kernels.jit import LANES, Array, f32, inline, kernel, u32, u64
 from recsys.kernels.simd import load, prefetch, store, total, zero
 from recsys.kernels.steps import V_DECAY, Batch, Step, loss_and_slope, step_vector, step_weight
 
@@ -43,9 +41,9 @@ def fm_steps(runs: Array, batch: Batch, step: Step, anchors: Array, anchor_of: A
                     prefetch(V, (slot, c))
             score = w[step.intercept]
             for b in range(slots.shape[1]):
-                score += w[np.uint32(slots[r, b])]
+                score += w[u32(slots[r, b])]
             for p in range(start, stop):
-                score += value[p] * w[np.uint64(feature[p] + step.offset)]
+                score += value[p] * w[u64(feature[p] + step.offset)]
                 coming = feature[min(p + stop - start, len(feature) - 1)] + step.offset
                 prefetch(V, (coming, 0))
                 prefetch(state, (coming, 0))
@@ -66,9 +64,9 @@ def fm_steps(runs: Array, batch: Batch, step: Step, anchors: Array, anchor_of: A
             loss += row_loss
             step_weight(step.intercept, slope, f32(0), f32(step.w_rate), w, state)
             for b in range(slots.shape[1]):
-                slot = np.uint32(slots[r, b])
+                slot = u32(slots[r, b])
                 _descend(slot, f32(1), slope, anchors, anchor_of[slot], step, w, V, state, sums, gradient)
             for p in range(start, stop):
-                own = np.uint64(feature[p] + step.offset)
+                own = u64(feature[p] + step.offset)
                 _descend(own, value[p], slope, anchors, 0, step, w, V, state, sums, gradient)
     return loss

@@ -23,7 +23,7 @@ def _counting_sort(keys: Array, indptr: Array, order: Array) -> None:
 def group(keys: Array, count: int) -> tuple[Array, Array]:
     """(indptr, order): `order[indptr[k]:indptr[k + 1]]` are the positions of key k, ascending."""
     indptr, order = np.zeros(count + 2, np.int64), np.empty(len(keys), np.int32)
-    _counting_sort(np.require(keys, np.int32, "CW"), indptr, order)
+    _counting_sort(np.require(keys, np.int32, ["C", "W"]), indptr, order)
     return indptr[:-1], order
 
 

@@ -18,7 +18,13 @@ from numba.core.caching import FunctionCache
 Array = np.ndarray
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Casts inside kernels. Unsigned indices spare numba its check for negative ones.
 f32: Any = np.float32
+f64: Any = np.float64
+i64: Any = np.int64
+u8: Any = np.uint8
+u32: Any = np.uint32
+u64: Any = np.uint64
 LANES = 16
 
 _OPTIONS = {

@@ -2,9 +2,7 @@
 
 import math
 
-import numpy as np
-
-from recsys.kernels.jit import Array, f32, inline, kernel
+from recsys.kernels.jit import Array, f32, f64, inline, kernel
 from recsys.kernels.special import exp, log, normal, normal_quantile, uniform
 
 _TERMS = 6  # exponentials drawn for a Pólya-Gamma variable; the rest of its series is its mean
@@ -40,7 +38,7 @@ def cut_slopes(level: Array, cuts: Array, score: Array, weight: Array,
         scale = f32(1) / (mass + f32(1e-9))
         low[r], high[r] = -density_low * scale, density_high * scale
     for r in range(len(level)):
-        k, a, b, count = level[r], np.float64(low[r]), np.float64(high[r]), weight[r]
+        k, a, b, count = level[r], f64(low[r]), f64(high[r]), weight[r]
         sums[k, 0] += count * a
         sums[k, 1] += count * b
         sums[k, 2] += count * a * a

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsys.kernels.jit import Array, f32, inline, kernel
+from recsys.kernels.jit import Array, f32, f64, inline, kernel, u32
 from recsys.kernels.simd import load8, store
 from recsys.kernels.top import replace_worst
 
@@ -50,13 +50,18 @@ def _similarities(anchor: int, by_anchor: Any, by_target: Any, measure: Measure,
     kept = 0
     for k in range(met if few else len(moments)):
         v = touched[k] if few else k
-        n, xy, xx, yy = np.float64(moments[v, 0]), np.float64(moments[v, 4]), np.float64(moments[v, 2]), np.float64(moments[v, 5])
+        n, xy, xx, yy = (
+            f64(moments[v, 0]),
+            f64(moments[v, 4]),
+            f64(moments[v, 2]),
+            f64(moments[v, 5]),
+        )
         if n == 0:
             continue
         # A variance within rounding of zero is zero: five equal ratings correlate with nothing.
         floor_x, floor_y = 2e-6 * n * xx, 2e-6 * n * yy
         if measure.centred:
-            x_sum, y_sum = np.float64(moments[v, 1]), np.float64(moments[v, 3])
+            x_sum, y_sum = f64(moments[v, 1]), f64(moments[v, 3])
             xy, xx, yy = n * xy - x_sum * y_sum, n * xx - x_sum * x_sum, n * yy - y_sum * y_sum
         else:
             floor_x = floor_y = 0.0
@@ -101,13 +106,13 @@ def vote_pairs(anchors: Array, indptr: Array, targets: Array, by_anchor: Any, by
             for k in range(size):
                 weights[k], places[k] = 0, -1
             for q in range(len(raters)):
-                weight = similarity[np.uint32(raters[q])]
+                weight = similarity[u32(raters[q])]
                 if weight > weights[0]:
                     replace_worst(weights, places, size, weight, q)
             voted = mass = voters = 0.0
             for k in range(size):
                 if weights[k] > 0:
-                    voted += np.float64(weights[k]) * votes[first + places[k]]
+                    voted += f64(weights[k]) * votes[first + places[k]]
                     mass += weights[k]
                     voters += 1
             out[pair, 0], out[pair, 1], out[pair, 2] = voted, mass, voters
@@ -126,7 +131,7 @@ def vote_all(order: Array, similarity: Array, ballots: Any, neighbours: int, out
         weight = similarity[v]
         targets, values = target[indptr[v] : indptr[v + 1]], vote[indptr[v] : indptr[v + 1]]
         for q in range(len(targets)):
-            t = np.uint32(targets[q])
+            t = u32(targets[q])
             if out[t, 2] < neighbours:
                 out[t, 0] += weight * values[q]
                 out[t, 1] += weight

@@ -1,17 +1,13 @@
 """The degree-2 polynomial model with hashed pair weights: scores and SGD."""
 
-import numpy as np
-
-from recsys.kernels.jit import Array, f32, inline, kernel
+from recsys.kernels.jit import Array, f32, i64, inline, kernel, u64
 from recsys.kernels.steps import Batch, Step, loss_and_slope, step_weight
-
-u64 = np.uint64
 
 
 @inline
-def pair_bucket(first: int, second: int, buckets: int) -> np.int64:
+def pair_bucket(first: int, second: int, buckets: int) -> int:
     """The bucket of two features with these odd 64-bit signatures, in either order."""
-    return np.int64((((u64(first) * u64(second)) >> u64(32)) * u64(buckets)) >> u64(32))
+    return i64((((u64(first) * u64(second)) >> u64(32)) * u64(buckets)) >> u64(32))
 
 
 @kernel

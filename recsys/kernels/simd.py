@@ -184,8 +184,7 @@ def transpose_quads(typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
             return _shuffle(builder, left, right, [4 * cell + lane for cell in cells for lane in range(4)])
 
         halves = [
-            (pick(args[0], args[1], cells), pick(args[2], args[3], cells))
-            for cells in ((0, 1, 4, 5), (2, 3, 6, 7))
+            (pick(args[0], args[1], cells), pick(args[2], args[3], cells)) for cells in ((0, 1, 4, 5), (2, 3, 6, 7))
         ]
         rows = [pick(*half, cells) for half in halves for cells in ((0, 2, 4, 6), (1, 3, 5, 7))]
         return context.make_tuple(builder, result, rows)

@@ -9,9 +9,7 @@ is factor j, and the last row is the right-hand side. The bias's own two numbers
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from recsys.kernels.jit import LANES, Array, aligned, f32, inline, kernel
+from recsys.kernels.jit import LANES, Array, aligned, f32, inline, kernel, u32
 from recsys.kernels.simd import TILE, add_outer, load, prefetch, store, total, zero, zero_tile
 from recsys.kernels.special import normal_quantile, uniform
 
@@ -75,7 +73,7 @@ def _gather(start: int, count: int, members: Members, targets: Targets, w: Array
     elif partners.shape[1]:
         copied = 1
         for m in range(count):
-            slot, root = np.uint32(partners[start + m, 0]), scalars[_ONE, m]
+            slot, root = u32(partners[start + m, 0]), scalars[_ONE, m]
             scalars[_TARGET, m] -= root * w[slot]
             for c in range(0, Z.shape[1], LANES):
                 store(Z, (m, c), root * load(V, (slot, c)))
@@ -85,7 +83,7 @@ def _gather(start: int, count: int, members: Members, targets: Targets, w: Array
                 store(Z, (m, c), zero())
     for b in range(copied, partners.shape[1]):
         for m in range(count):
-            slot, root = np.uint32(partners[start + m, b]), scalars[_ONE, m]
+            slot, root = u32(partners[start + m, b]), scalars[_ONE, m]
             pairs = zero()
             for c in range(0, Z.shape[1], LANES):
                 before, vector = load(Z, (m, c)), load(V, (slot, c))

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from recsys.kernels.jit import Array, f32, inline, kernel
+from recsys.kernels.jit import Array, f32, i64, inline, kernel, u64
 from recsys.kernels.simd import bits_of, from_bits
 
 # fmt: off
@@ -20,7 +20,6 @@ _QUANTILE = tuple(f32([40.5605003, -187.532067, 376.831959, -432.779882, 314.973
                        51.8671108, -13.5035625, 3.91457819, 0.0294236675]))
 # fmt: on
 _SQRT_HALF_BITS = 0x3F3504F3
-u64 = np.uint64
 
 
 @inline
@@ -69,7 +68,7 @@ def normal_quantile(p: float) -> float:
 
 
 @inline
-def random_bits(key: int, counter: int) -> np.uint64:
+def random_bits(key: int, counter: int) -> int:
     """The `counter`-th output of SplitMix64 from `key`: no state, so no dependence on threads."""
     z = u64(key) + u64(counter) * u64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> u64(30))) * u64(0xBF58476D1CE4E5B9)
@@ -84,9 +83,9 @@ def uniform(key: int, counter: int) -> float:
 
 
 @inline
-def below(key: int, counter: int, count: int) -> np.int64:
+def below(key: int, counter: int, count: int) -> int:
     """A whole number from 0 to `count` - 1, for `count` under 2³²."""
-    return np.int64(((random_bits(key, counter) >> u64(32)) * u64(count)) >> u64(32))
+    return i64(((random_bits(key, counter) >> u64(32)) * u64(count)) >> u64(32))
 
 
 @kernel

@@ -17,7 +17,7 @@ from recsys.models.ranking import Ranker, Request
 from recsys.models.settings import setting
 from recsys.stored import require, require_array, stored
 
-USER_REG, ITEM_REG, PASSES = 15.0, 10.0, 10
+PASSES = 10
 
 
 @stored
@@ -29,8 +29,9 @@ class Biases:
     reg: list[float]
 
     @classmethod
-    def learn(cls, rows: Query, shape: tuple[int, int], reg: Sequence[float] = (USER_REG, ITEM_REG),
-              sides: Sequence[int] = (1, 0) * PASSES) -> Biases:  # fmt: skip
+    def learn(
+        cls, rows: Query, shape: tuple[int, int], reg: Sequence[float], sides: Sequence[int] = (1, 0) * PASSES
+    ) -> Biases:
         """Solve for each of `sides` in turn."""
         nothing = [np.zeros(0)] * 2
         mean = float(np.average(rows.data.y, weights=rows.weight))
@@ -39,7 +40,9 @@ class Biases:
     def updated(self, rows: Query, shape: tuple[int, int], sides: Sequence[int] = (1, 0) * PASSES) -> Biases:
         """With these rows as well. The earlier rows' residuals are taken as they were."""
         before = [np.pad(b, (0, n - len(b))) for b, n in zip(self.bias, shape, strict=True)]
-        held = [np.pad(m, (0, n - len(m)), constant_values=r) for m, n, r in zip(self.mass, shape, self.reg, strict=True)]
+        held = [
+            np.pad(m, (0, n - len(m)), constant_values=r) for m, n, r in zip(self.mass, shape, self.reg, strict=True)
+        ]
         bias, mass = list(before), list(held)
         y, weight = rows.data.y - self.mean, np.zeros(0) if rows.weight is None else rows.weight
         for side in sides:
@@ -92,8 +95,8 @@ class Baseline(Predictor[LearnedBiases]):
     """
 
     kind: str = setting("biases", "Regularised biases, or a plain mean.", choices=("biases", "global", "user", "item"))
-    reg_user: float = setting(USER_REG, "Penalty on the users' biases.")
-    reg_item: float = setting(ITEM_REG, "Penalty on the items' biases.")
+    reg_user: float = setting(15.0, "Penalty on the users' biases.")
+    reg_item: float = setting(10.0, "Penalty on the items' biases.")
     epochs: int = setting(PASSES, "Alternating passes.", low=1, high=100_000)
 
     def _fit(self, common: LearnedTargets, rows: Query, validation: Any) -> LearnedBiases:
@@ -105,7 +108,9 @@ class Baseline(Predictor[LearnedBiases]):
     def _fold_in(self, common: LearnedTargets, rows: Query) -> LearnedBiases:
         assert common.catalog is not None
         sides = self.learned_.sides
-        return LearnedBiases(**vars(common), biases=self.learned_.biases.updated(rows, common.catalog.shape, sides), sides=sides)
+        return LearnedBiases(
+            **vars(common), biases=self.learned_.biases.updated(rows, common.catalog.shape, sides), sides=sides
+        )
 
     def _expected(self, rows: Query) -> np.ndarray:
         return self.learned_.biases.predict(rows.index)

@@ -54,7 +54,9 @@ class _StreamChunks:
         return Spooled(Spool(encode(data, number) for number, data in chunks))
 
 
-def _learn(model: FactorModel, streamed: bool, catalog: Catalog | None, data: Dataset) -> tuple[LearnedTargets, Encoder, float]:
+def _learn(
+    model: FactorModel, streamed: bool, catalog: Catalog | None, data: Dataset
+) -> tuple[LearnedTargets, Encoder, float]:
     """From the first chunk, with all the ids if they are known: also its entries per row."""
     common = model._common(data, whole=False)
     encoder, layout, rows = Encoder.learn(data, catalog or common.catalog, model._recipe(data, streamed))
@@ -97,12 +99,16 @@ def fit_chunks(model: FactorModel, data: Any, y: Any, weight: Any, validation: A
 
     layout = encoder.layout(common.catalog, common.schema)
     shape = Shape(survey.rows, len(layout.blocks) + entries, bool(layout.blocks), common.schema.binary, in_memory=False)
-    plan = model._plan(common, encoder, layout, shape, link_for(model._likelihood(common), survey.targets, survey.weights))
+    plan = model._plan(
+        common, encoder, layout, shape, link_for(model._likelihood(common), survey.targets, survey.weights)
+    )
     if plan.history and plan.solver == "sgd":
         raise InputError("SGD on chunks needs history=False")
     count = int(held_out_count(survey.rows)) if survey.rows >= LEAST_TO_HOLD_OUT else 0
     # Strictly after the time of the last row to keep, so that ties cannot swell the held-out rows.
-    later = survey.latest[survey.latest > survey.latest[-min(count + 1, len(survey.latest)) :][:1]] if len(survey.latest) else []
+    later = survey.latest[survey.latest > survey.latest[-count - 1 :].min(initial=np.inf)]
     since = float(later[0]) if count and len(later) >= count / 4 else None
-    encode = ChunkEncoder(encoder, common.catalog, survey.weights.sum() / survey.rows, count / survey.rows, since, plan.seed)
+    encode = ChunkEncoder(
+        encoder, common.catalog, survey.weights.sum() / survey.rows, count / survey.rows, since, plan.seed
+    )
     return model._train(common, encoder, plan, chunks.encoded(encode), validation)

@@ -28,23 +28,36 @@ class Equation:
         self.learned, self.parameters, self.link = learned, learned.parameters, learned.parameters.link
         self.sides = learned.encoder.sides[: len(self.parameters.blocks)]
         self.ids = learned.catalog.ids if learned.catalog and self.sides else []
-        self.described = [side.of(ids.labels, None, learned.schema) for side, ids in zip(self.sides, self.ids, strict=True)]
+        self.described = [
+            side.of(ids.labels, None, learned.schema) for side, ids in zip(self.sides, self.ids, strict=True)
+        ]
         self.widths = [len(ids) + len(side.features) + 2 for side, ids in zip(self.sides, self.ids, strict=True)]
         self.widths.append(sum(learned.encoder.sizes))
         own = learned.encoder.own
-        self.divisor = own.divisor if isinstance(own, MatrixFeatures) and len(own.divisor) else np.ones(self.widths[-1], np.float32)
+        self.divisor = (
+            own.divisor
+            if isinstance(own, MatrixFeatures) and len(own.divisor)
+            else np.ones(self.widths[-1], np.float32)
+        )
 
     @cached_property
     def features(self) -> pd.DataFrame:
         parts = []
         for side, ids in zip(self.sides, self.ids, strict=True):
             role, groups = side.role, side.features.groups
-            names = [*(f"{role}={key}" for key in ids.keys), *side.features.names(), f"{role}=(new)", f"{role}=(unknown)"]
+            names = [
+                *(f"{role}={key}" for key in ids.keys),
+                *side.features.names(),
+                f"{role}=(new)",
+                f"{role}=(unknown)",
+            ]
             columns = np.repeat([role, *groups, role], [len(ids), *groups.values(), 2])
             parts.append(pd.DataFrame({"feature": names, "column": columns, "block": role}))
         encoder, terms = self.learned.encoder, self.parameters.terms
         names = [name for part in encoder.parts for name in part.names()]
-        own = pd.DataFrame({"feature": names, "column": np.repeat(list(encoder.groups), encoder.sizes), "block": ""}, dtype="str")
+        own = pd.DataFrame(
+            {"feature": names, "column": np.repeat(list(encoder.groups), encoder.sizes), "block": ""}, dtype="str"
+        )
         if isinstance(terms, FieldTerms):
             own["field"] = np.array(terms.names)[terms.field]
         return pd.concat([*parts, own], ignore_index=True)
@@ -56,7 +69,9 @@ class Equation:
             features = Sparse.below([self.described[b], *rows.strangers[b : b + 1]]).take(index)
             identity = np.where(index < len(ids), index, width - 1 - (features.counts > 0))
             parts.append(Sparse.beside([Sparse.single(identity), features], [len(ids), 0], len(rows)))
-        return Sparse.beside([*parts, rows.entries if rows.entries.rows else Sparse.empty(len(rows))], self.widths, len(rows))
+        return Sparse.beside(
+            [*parts, rows.entries if rows.entries.rows else Sparse.empty(len(rows))], self.widths, len(rows)
+        )
 
     def design(self, rows: Rows) -> Sparse:
         design = self._design(rows)
@@ -70,8 +85,13 @@ class Equation:
         for b, (block, ids, start) in enumerate(zip(parameters.blocks, self.ids, offsets(self.widths), strict=False)):
             local = groups[b] - start
             entities, described = local[local < len(ids)], self.described[b].take(local[local < len(ids)])
-            whole, shared = parameters.entities(b, entities), block.effects.sums(described.renumber(described.column + 1))
-            effect = np.array([*range(1, len(block.effects) - 1), 0, len(block.effects) - 1])[local[local >= len(ids)] - len(ids)]
+            whole, shared = (
+                parameters.entities(b, entities),
+                block.effects.sums(described.renumber(described.column + 1)),
+            )
+            effect = np.array([*range(1, len(block.effects) - 1), 0, len(block.effects) - 1])[
+                local[local >= len(ids)] - len(ids)
+            ]
             tables += [Table(whole.w - shared.w, whole.V - shared.V), block.effects.take(effect)]
         return Table.join([*tables, parameters.table.take(groups[-1] - sum(self.widths[:-1]) + parameters.own)])
 
@@ -93,7 +113,11 @@ class Equation:
     @property
     def V(self) -> np.ndarray:
         terms = self.parameters.terms
-        return terms.vectors(self._scaled.V[0])[None] if isinstance(terms, FieldTerms) else self._scaled.V[:, :, : terms.rank]
+        return (
+            terms.vectors(self._scaled.V[0])[None]
+            if isinstance(terms, FieldTerms)
+            else self._scaled.V[:, :, : terms.rank]
+        )
 
     def explain(self, row: Rows) -> pd.DataFrame:
         """Pair terms come from the model's own kernel, run on two columns at a time."""
@@ -108,7 +132,9 @@ class Equation:
         subsets = [*members.values(), *(np.concatenate([members[a], members[b]]) for a, b in pairs), np.zeros(0, int)]
         picked = np.concatenate(subsets)
         entries = Sparse(offsets([len(subset) for subset in subsets]), design.column[picked], design.value[picked])
-        scores = parameters.terms.scores(np.zeros((len(subsets), 0), np.int32), entries, table.w, table.V).mean(0, dtype=np.float64)
+        scores = parameters.terms.scores(np.zeros((len(subsets), 0), np.int32), entries, table.w, table.V).mean(
+            0, dtype=np.float64
+        )
         alone = dict(zip(members, scores, strict=False))
 
         is_id = features["column"] == features["block"]
@@ -143,11 +169,20 @@ class Equation:
         tables = {"global": overall, "features": pd.concat([features.assign(w=self.w.ravel()), factors], axis=1)}
         if isinstance(terms, PairTerms):
             tables["features"]["signature"] = terms.signature
-            tables["pairs"] = pd.DataFrame({"bucket": np.arange(terms.extra_slots), "w": link.spread * parameters.table.w[0, count:]})
+            tables["pairs"] = pd.DataFrame(
+                {"bucket": np.arange(terms.extra_slots), "w": link.spread * parameters.table.w[0, count:]}
+            )
         if parameters.bursts:
             parts = [(bursts, *bursts.spans()) for bursts in parameters.bursts]
             tables["time_effects"] = pd.concat(
-                pd.DataFrame({"user": self.ids[0].labels[user], "start": start, "seconds": 1 << b.shift, "w": link.spread * b.effect})
+                pd.DataFrame(
+                    {
+                        "user": self.ids[0].labels[user],
+                        "start": start,
+                        "seconds": 1 << b.shift,
+                        "w": link.spread * b.effect,
+                    }
+                )
                 for b, user, start in parts
             ).reset_index(drop=True)
         return tables

@@ -1,16 +1,14 @@
-"""What MF, FM, FFM and Poly2 share: planning a fit, and using its parameters."""
+"""How MF, FM, FFM and Poly2 turn their settings into a fit, and carry one on."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-import pandas as pd
 
 from recsys.data.dataset import Dataset
-from recsys.data.encoded import Layout, Rows
+from recsys.data.encoded import Layout, discount_repeats
 from recsys.data.encoder import Encoder, Recipe
 from recsys.data.inputs import effective_weights, is_stream, later_rows, training_rows
 from recsys.data.leaks import warn_of_leaks
@@ -18,12 +16,13 @@ from recsys.data.sparse import moved
 from recsys.errors import InputError, unknown
 from recsys.limits import MAX_FEATURES, require_memory
 from recsys.models.factor_state import LearnedFactors
-from recsys.models.predictor import LearnedTargets, Predictor, Query
+from recsys.models.factor_use import FactorPredictor
+from recsys.models.predictor import LearnedTargets, Query
 from recsys.models.settings import setting
 from recsys.parallel import serial_blas
 from recsys.solvers.link import Link, link_for
+from recsys.solvers.penalties import HISTORY, Penalties
 from recsys.solvers.plan import Fit, InMemory, Plan, Source, descents, snapshot, train
-from recsys.solvers.priors import HISTORY, Penalties
 from recsys.solvers.schedule import Schedule, shard_count
 from recsys.solvers.terms import Terms
 from recsys.solvers.training import Trace, optimise
@@ -55,16 +54,20 @@ class Defaults:
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class FactorModel(Predictor[LearnedFactors]):
+class FactorModel(FactorPredictor):
     _needs_pairs: ClassVar[bool] = False
 
     epochs: int | None = setting(None, "Passes over the rows. By default SGD and ALS stop early.", low=1, high=1e6)
     reg: float | None = setting(None, "L2 penalty for SGD and ALS; by default chosen on held-out rows.", high=1e9)
     reg_bias: float | None = setting(None, "Penalty on the biases w; by default it follows from reg.", high=1e9)
     reg_intercept: float = setting(0.0, "Penalty on the intercept w0.", high=1e9)
-    reg_groups: dict[str, float] | None = setting(None, "Multipliers of the penalties, by column, block or '(history)'.")
+    reg_groups: dict[str, float] | None = setting(
+        None, "Multipliers of the penalties, by column, block or '(history)'."
+    )
     learning_rate: float | None = setting(None, "SGD's AdaGrad rate.", above=True, high=1e6)
-    early_stopping: bool | None = setting(None, "Stop at the best epoch on held-out rows; by default, unless epochs is set.")
+    early_stopping: bool | None = setting(
+        None, "Stop at the best epoch on held-out rows; by default, unless epochs is set."
+    )
     monitor: str = setting("loss", "What early stopping watches.", choices=("loss", "auc"))
 
     # What a model provides.
@@ -108,7 +111,7 @@ class FactorModel(Predictor[LearnedFactors]):
         multiples = {name: float(multiple) for name, multiple in (self.reg_groups or {}).items()}
         penalties = Penalties(float(reg), float(reg_bias), float(self.reg_intercept), groups=multiples)
         strides = [("factors", defaults.stride)] + [("biases", 4.0)] * (self.reg_bias is None)
-        strides += [("side", 4.0)] * any(block.groups for block in blocks)
+        strides += [("side", 4.0)] * bool(blocks)
         return penalties, strides if self.reg is None else []
 
     def _plan(self, common: LearnedTargets, encoder: Encoder, layout: Layout, shape: Shape, link: Link) -> Plan:
@@ -136,6 +139,8 @@ class FactorModel(Predictor[LearnedFactors]):
                 rates=(factor * defaults.rates[0], factor * defaults.rates[1]),
             )
         plan = self._refine(plan, shape)
+        if not plan.history and not any(block.groups for block in layout.blocks):
+            plan = replace(plan, strides=tuple(stride for stride in plan.strides if stride[0] != "side"))
         copies = 1 + (shard_count(shape.rows, plan.threads) if plan.solver == "sgd" else 5 + plan.draws)
         size = (layout.starts[-1] * (terms.width + 6) + terms.extra_slots * 6) * 4 * copies
         size += shape.rows * terms.width * 4 * (plan.solver != "sgd" and bool(layout.groups) and shape.in_memory)
@@ -145,7 +150,9 @@ class FactorModel(Predictor[LearnedFactors]):
 
     _remedies: ClassVar[str] = ""
 
-    def _train(self, common: LearnedTargets, encoder: Encoder, plan: Plan, source: Source, validation: Any) -> LearnedFactors:
+    def _train(
+        self, common: LearnedTargets, encoder: Encoder, plan: Plan, source: Source, validation: Any
+    ) -> LearnedFactors:
         watched = None
         if validation is not None:
             data, weight = effective_weights(later_rows(validation, common.schema, labelled=True))
@@ -158,24 +165,38 @@ class FactorModel(Predictor[LearnedFactors]):
         if not (np.isfinite(fit.parameters.table.w.sum()) and np.isfinite(fit.parameters.table.V.sum())):
             raise InputError(f"training diverged in epoch {fit.epochs}: lower learning_rate or raise reg")
         return LearnedFactors(
-            common.schema, common.catalog, common.scale, self._solver, encoder, fit.parameters,
-            _columns(fit.trace), fit.epochs, fit.penalties, fit.momentum,
-        )  # fmt: skip
+            common.schema,
+            common.catalog,
+            common.scale,
+            self._solver,
+            encoder,
+            fit.parameters,
+            _columns(fit.trace),
+            fit.epochs,
+            fit.penalties,
+            fit.momentum,
+        )
 
     def _prepare(self, common: LearnedTargets, rows: Query) -> tuple[Encoder, Plan, Source]:
         data, binary = rows.data, common.schema.binary
         encoder, layout, encoded = Encoder.learn(data, common.catalog, self._recipe(data, False))
         encoded = replace(encoded, y=data.y, weight=rows.weight)
+        if self._solver == "mcmc" and layout.blocks and not binary:
+            encoded = discount_repeats(encoded, layout)
         if binary:
             warn_of_leaks(layout, encoded)
-        shape = Shape(len(data), len(layout.blocks) + len(encoded.entries.column) / len(data), bool(layout.blocks), binary)
+        shape = Shape(
+            len(data), len(layout.blocks) + len(encoded.entries.column) / len(data), bool(layout.blocks), binary
+        )
         plan = self._plan(common, encoder, layout, shape, link_for(self._likelihood(common), data.y, rows.weight))
         return encoder, plan, InMemory(encoded, None if data.schema.is_ratings else data.seconds)
 
     def _fit(self, common: LearnedTargets, rows: Query, validation: Any) -> LearnedFactors:
         return self._train(common, *self._prepare(common, rows), validation)
 
-    def fit(self, data: Any, y: Any = None, sample_weight: Any = None, *, validation: Any = None, client: Any = None) -> Self:
+    def fit(
+        self, data: Any, y: Any = None, sample_weight: Any = None, *, validation: Any = None, client: Any = None
+    ) -> Self:
         """See `Predictor.fit`. `data` may also be a `recsys.stream`, and `client` a Dask client."""
         if client is None and not is_stream(data):
             return super().fit(data, y, sample_weight, validation=validation)
@@ -185,8 +206,16 @@ class FactorModel(Predictor[LearnedFactors]):
         with serial_blas():
             return self._adopt(fit_chunks(self, data, y, sample_weight, validation, client))
 
-    def partial_fit(self, data: Any, y: Any = None, sample_weight: Any = None, *, epochs: int = 1,
-                    users: Any = None, items: Any = None) -> Self:  # fmt: skip
+    def partial_fit(
+        self,
+        data: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        epochs: int = 1,
+        users: Any = None,
+        items: Any = None,
+    ) -> Self:
         """Take SGD steps on further rows, which may have new ids and values; or start with them."""
         self.check_settings()
         if self._solver != "sgd" or (self.__sklearn_is_fitted__() and self.learned_.solver != "sgd"):
@@ -199,7 +228,9 @@ class FactorModel(Predictor[LearnedFactors]):
             first, weight = effective_weights(training_rows(data, y, sample_weight, users, items))
             common = self._common(first, whole=False)
             encoder, plan, source = self._prepare(common, Query(first, np.zeros(0), weight))
-            return self._adopt(self._train(common, encoder, replace(plan, epochs=epochs, patience=None, strides=()), source, None))
+            return self._adopt(
+                self._train(common, encoder, replace(plan, epochs=epochs, patience=None, strides=()), source, None)
+            )
 
     def _places(self, common: LearnedTargets, encoder: Encoder) -> np.ndarray:
         """Where the slots and the intercept stand, among those for more ids and features."""
@@ -216,7 +247,12 @@ class FactorModel(Predictor[LearnedFactors]):
         encoder = learned.encoder.extend(data).with_sides(data)
         layout = encoder.layout(common.catalog, common.schema)
         encoded = replace(encoder.encode(data, common.catalog, rows.index), y=data.y, weight=rows.weight)
-        shape = Shape(len(data), len(layout.blocks) + len(encoded.entries.column) / len(data), bool(layout.blocks), common.schema.binary)
+        shape = Shape(
+            len(data),
+            len(layout.blocks) + len(encoded.entries.column) / len(data),
+            bool(layout.blocks),
+            common.schema.binary,
+        )
         plan = self._plan(common, encoder, layout, shape, learned.parameters.link)
         if plan.history:
             raise InputError("partial_fit needs history=False, since later rows change every history")
@@ -240,136 +276,19 @@ class FactorModel(Predictor[LearnedFactors]):
         momentum = learned.momentum
         if momentum and common.catalog:
             places = self._places(common, learned.encoder)
-            counts = np.bincount((rows.index + np.array([0, common.catalog.shape[0]])).ravel(), minlength=places[-1] + 1)
+            counts = np.bincount(
+                (rows.index + np.array([0, common.catalog.shape[0]])).ravel(), minlength=places[-1] + 1
+            )
             momentum = momentum.with_rows(places, counts)
         encoder = learned.encoder.with_sides(data)
-        return replace(learned, catalog=common.catalog, scale=common.scale, encoder=encoder, parameters=parameters, momentum=momentum)
-
-    # Predicting.
-
-    def _summarise(self, rows: Query, summary: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
-        return self.learned_.parameters.summarise(self.learned_.encode(rows), summary, self._threads)
-
-    @property
-    def _link(self) -> Link:
-        return self.learned_.parameters.link
-
-    @property
-    def has_distribution(self) -> bool:
-        return self.learned_.solver == "mcmc" or self._link.kind == "binary"
-
-    def _expected(self, rows: Query) -> np.ndarray:
-        return self._summarise(rows, self._link.mean)
-
-    def _raw(self, rows: Query) -> np.ndarray:
-        return self._summarise(rows, lambda scores, _: self._link.raw(scores.mean(0, dtype=np.float64)))
-
-    def _quantiles(self, rows: Query, shares: list[float]) -> np.ndarray:
-        """(rows, shares)"""
-        link, scale = self._link, self.learned_.scale
-
-        def summary(scores: np.ndarray, extra: np.ndarray) -> np.ndarray:
-            if link.kind == "gaussian":
-                return scale.nearest(np.array([link.quantile(scores, extra, share) for share in shares]))
-            levels = link.levels if link.kind == "ordinal" else self.classes_
-            below = link.cumulative(scores, extra, levels)
-            return levels[np.array([(below < share).sum(0) for share in shares])]
-
-        return self._summarise(rows, summary).T
-
-    def _median(self, rows: Query) -> np.ndarray:
-        return self._quantiles(rows, [0.5])[:, 0] if self.has_distribution else super()._median(rows)
-
-    def _interval(self, rows: Query, level: float) -> np.ndarray:
-        if not self.has_distribution:
-            raise self._no_distribution()
-        return self._quantiles(rows, [(1 - level) / 2, (1 + level) / 2])
-
-    def _probabilities(self, rows: Query) -> np.ndarray:
-        link, classes = self._link, self.learned_.scale.levels
-        if not self.has_distribution:
-            raise self._no_distribution()
-        if classes is None:
-            raise InputError("the target is continuous, so it has no levels to give probabilities to; use interval")
-        levels = link.levels if link.kind == "ordinal" else classes
-        below = self._summarise(rows, lambda scores, extra: link.cumulative(scores, extra, levels))
-        probabilities = np.zeros((len(rows.data), len(classes)))
-        probabilities[:, np.searchsorted(classes, levels)] = np.diff(below, axis=0, prepend=0, append=1).T
-        return probabilities
-
-    def _ranker(self, request: Any) -> Any:
-        from recsys.models.factor_ranking import ranker
-
-        return ranker(self.learned_, request, super()._ranker(request))
-
-    def _similarities(self, side: int, entities: np.ndarray) -> np.ndarray:
-        from recsys.models.factor_ranking import cosines
-
-        return cosines(self.learned_, side, entities) if self.learned_.parameters.terms.rank else super()._similarities(side, entities)
-
-    def _explain(self, row: Query) -> pd.DataFrame:
-        return self.learned_.equation.explain(self.learned_.encode(row))
-
-    # What was learned.
-
-    def _by_draw(self, array: np.ndarray) -> Any:
-        return array if self.learned_.solver == "mcmc" else array[0]
-
-    @property
-    def w0_(self) -> Any:
-        """The intercept. Under MCMC this, `w_` and `V_` have a first axis of draws."""
-        return self._by_draw(self.learned_.equation.w0)
-
-    @property
-    def w_(self) -> np.ndarray:
-        """The weight of each of `feature_names_`."""
-        return self._by_draw(self.learned_.equation.w)
-
-    @property
-    def V_(self) -> np.ndarray:
-        """(features, rank) factors; for FFM, (features, fields, rank)."""
-        return self._by_draw(self.learned_.equation.V)
-
-    @property
-    def feature_names_(self) -> list[str]:
-        return self.learned_.equation.features["feature"].tolist()
-
-    @property
-    def features_(self) -> pd.DataFrame:
-        """Each feature's name, column and block. Two features of one block do not interact."""
-        return self.learned_.equation.features.copy()
-
-    def design(self, data: Any, *, users: Any = None, items: Any = None) -> Any:
-        """The rows as a SciPy matrix over `feature_names_`: the x of the model's equation."""
-        equation = self.learned_.equation
-        return equation.design(self.learned_.encode(self._query(data, users, items))).scipy(len(equation.features))
-
-    def time_offsets(self, data: Any) -> np.ndarray:
-        """What each row's time adds to its raw score."""
-        rows = self.learned_.encode(self._query(data, None, None))
-        return self._link.spread * self.learned_.parameters.time_effects(rows)[0].astype(np.float64)
-
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """The parameters, by name of table, for scoring elsewhere; see docs/formats.md."""
-        return self.learned_.equation.tables()
-
-    @property
-    def trace_(self) -> pd.DataFrame:
-        """For each epoch: the seconds so far, the training loss, any noise and any validation score."""
-        return pd.DataFrame(self.learned_.trace)
-
-    @property
-    def chosen_(self) -> dict[str, Any]:
-        """The settings that the fit ended with, whether given or automatic."""
-        learned = self.learned_
-        chosen = {"rank": learned.parameters.terms.rank, "epochs": learned.epochs, "likelihood": self._link.kind}
-        if learned.penalties is None:
-            return chosen | {"draws": learned.parameters.draws}
-        penalties, sides = learned.penalties, learned.encoder.sides
-        groups = dict(penalties.groups)
-        for name in [HISTORY, *(name for side in sides for name in side.features.groups)] if penalties.side != 1 else ():
-            groups[name] = penalties.side * penalties.groups.get(name, 1.0)
-        return chosen | {"reg": penalties.factors, "reg_bias": penalties.biases, "reg_groups": groups or None}
+        return replace(
+            learned,
+            catalog=common.catalog,
+            scale=common.scale,
+            encoder=encoder,
+            parameters=parameters,
+            momentum=momentum,
+        )
 
 
 def _columns(trace: Trace) -> dict[str, np.ndarray]:

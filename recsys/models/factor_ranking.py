@@ -7,15 +7,17 @@ hold nearly all of it. They give a shortlist, which is then scored exactly.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from recsys.data.dataset import Dataset
 from recsys.data.encoded import Rows
 from recsys.data.sparse import Sparse
 from recsys.kernels.jit import Array
 from recsys.models.factor_state import LearnedFactors
-from recsys.models.ranking import Ranker, Request
+from recsys.models.ranking import PairRanker, Ranker, Request
 from recsys.parallel import spans
 from recsys.solvers.parameters import Parameters, Table
 from recsys.solvers.terms import FieldTerms
@@ -73,7 +75,9 @@ class FactorRanker(Ranker):
             new_items = self.parameters.blocks[1].cold(strangers[1])
             self.points = np.concatenate([self.points, self.items.project(new_items.V)])[self.index[1]]
             self.bias = np.concatenate([self.bias, new_items.w.mean(0)])[self.index[1]]
-        self.cells = min(1 << 20, len(self.bias) * max((1 << 21) // (self.parameters.draws * max(self.parameters.terms.width, 1)), 1))
+        self.cells = min(
+            1 << 20, len(self.bias) * max((1 << 21) // (self.parameters.draws * max(self.parameters.terms.width, 1)), 1)
+        )
 
     def keys(self, users: slice) -> Array:
         parameters, entries = self.parameters, self.context.entries
@@ -89,25 +93,32 @@ class FactorRanker(Ranker):
 
     def predictions(self, users: Array, items: Array, keys: Array) -> Array:
         rows = self.context.take(np.zeros(len(users), int))
-        return self.parameters.mean(replace(rows, index=np.stack([self.index[0][users], self.index[1][items]], axis=1)), 1)
+        return self.parameters.mean(
+            replace(rows, index=np.stack([self.index[0][users], self.index[1][items]], axis=1)), 1
+        )
 
     def describes(self, users: Array) -> Array:
         return self.context.strangers[0].counts > 0
 
 
-def ranker(learned: LearnedFactors, request: Request, pairwise: Ranker) -> Ranker:
-    if learned.parameters.blocks:
-        return FactorRanker(learned, request)
-    side = learned.encoder.sides[0]
-    pairwise.describes = lambda users: side.of(request.ids[0].labels[users], request.tables[0], request.schema).counts > 0  # type: ignore[method-assign]
-    return pairwise
+class FlatRanker(PairRanker):
+    """For FFM and Poly2, whose scores are no product of a user's part and an item's."""
+
+    def __init__(self, learned: LearnedFactors, request: Request, expected: Callable[[Dataset], Array]) -> None:
+        super().__init__(request, expected)
+        self.side = learned.encoder.sides[0]
+
+    def describes(self, users: Array) -> Array:
+        request = self.request
+        return self.side.of(request.ids[0].labels[users], request.tables[0], request.schema).counts > 0
 
 
 def _points(learned: LearnedFactors, side: int) -> Array:
     if learned.parameters.blocks:
         return embedding(learned, side).points
     # FFM: the vectors of an id's features for the field of the other id, which its pair term uses.
-    assert learned.catalog is not None and isinstance(terms := learned.parameters.terms, FieldTerms)
+    terms = learned.parameters.terms
+    assert learned.catalog is not None and isinstance(terms, FieldTerms)
     encoder, labels = learned.encoder, learned.catalog.ids[side].labels
     tables = [Sparse.empty(len(labels))] * len(encoder.parts)
     column = encoder.parts[0].columns[side]

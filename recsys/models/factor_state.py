@@ -13,7 +13,7 @@ from recsys.data.encoder import Encoder
 from recsys.models.predictor import LearnedTargets, Query
 from recsys.solvers.descent import Momentum
 from recsys.solvers.parameters import Parameters
-from recsys.solvers.priors import Penalties
+from recsys.solvers.penalties import Penalties
 from recsys.solvers.terms import FactorTerms, FieldTerms
 from recsys.stored import require, stored
 
@@ -52,18 +52,30 @@ class LearnedFactors(LearnedTargets):
 
     def check(self) -> None:
         parameters, encoder, terms = self.parameters, self.encoder, self.parameters.terms
-        require(self.solver in ("sgd", "als", "mcmc") and (self.solver == "mcmc" or parameters.link.kind != "ordinal"), "solver")
+        require(
+            self.solver in ("sgd", "als", "mcmc") and (self.solver == "mcmc" or parameters.link.kind != "ordinal"),
+            "solver",
+        )
         require((self.solver == "sgd") == bool(self.momentum and self.penalties), "optimiser state")
         require(parameters.draws * (len(parameters.link.levels) + 1) < 2**16, "draws")
         require(parameters.own + sum(encoder.sizes) + terms.extra_slots == len(parameters.table), "feature count")
-        require(isinstance(terms, FactorTerms) or not (parameters.blocks or parameters.own or parameters.draws > 1), "blocks")
+        require(
+            isinstance(terms, FactorTerms) or not (parameters.blocks or parameters.own or parameters.draws > 1),
+            "blocks",
+        )
         require(not isinstance(terms, FieldTerms) or len(terms.column_field) == len(encoder.sizes), "fields")
         sizes = [len(block.slot) for block in parameters.blocks]
         require(sizes == (list(self.catalog.shape) if encoder.recipe.blocks and self.catalog else []), "entity count")
-        require(encoder.recipe.blocks == bool(sizes) and (self.catalog is not None) == ({"user", "item"} <= set(self.schema.roles)), "ids")
+        require(
+            encoder.recipe.blocks == bool(sizes)
+            and (self.catalog is not None) == ({"user", "item"} <= set(self.schema.roles)),
+            "ids",
+        )
         require(parameters.added is not None or parameters.own == sum(sizes), "entity count")
         for block, side in zip(parameters.blocks, encoder.sides, strict=False):
             require(len(block.effects) == len(side.features) + 2, "side features")
         if self.momentum:
-            require(len(self.momentum.counts) == sum(sizes) + len(parameters.table) - parameters.own + 1, "optimiser state")
+            require(
+                len(self.momentum.counts) == sum(sizes) + len(parameters.table) - parameters.own + 1, "optimiser state"
+            )
         require(len({column.shape for column in self.trace.values()}) <= 1, "trace")

@@ -32,7 +32,9 @@ class _Flat(FactorModel):
 
     def _recipe(self, data: Dataset, streamed: bool) -> Recipe:
         hash_size = self.hash_size or (STREAM_HASH_SIZE if streamed else None)
-        return Recipe(False, normalize=bool(self.normalize), min_count=int(self.min_count), hash_size=hash_size and int(hash_size))
+        return Recipe(
+            False, normalize=bool(self.normalize), min_count=int(self.min_count), hash_size=hash_size and int(hash_size)
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -46,7 +48,9 @@ class FFM(_Flat):
     _remedies: ClassVar[str] = ", group columns into fewer fields, or use fewer threads"
 
     rank: int = setting(4, "The number of factors for each field.", low=1, high=MAX_RANK)
-    fields: dict[str, list[str]] | None = setting(None, "Field name -> its columns; any other column is a field of its own.")
+    fields: dict[str, list[str]] | None = setting(
+        None, "Field name -> its columns; any other column is a field of its own."
+    )
     linear: bool = setting(True, "Learn the intercept and the linear terms.")
 
     def check_settings(self) -> None:
@@ -96,7 +100,12 @@ class Poly2(_Flat):
     occurred in training adds nothing.
     """
 
-    buckets: int | None = setting(None, "Pair weights to hash into; by default one for each pair in the rows, up to 2²².", low=1, high=MAX_FEATURES)
+    buckets: int | None = setting(
+        None,
+        "Pair weights to hash into; by default one for each pair in the rows, up to 2²².",
+        low=1,
+        high=MAX_FEATURES,
+    )
 
     def _terms(self, encoder: Encoder, shape: Shape) -> Terms:
         pairs = max(shape.rows * shape.features_per_row**2 / 2, 1 << 16)

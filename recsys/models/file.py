@@ -90,7 +90,9 @@ class _Reader:
         require(np.lib.format.read_magic(member) == (1, 0), "array version")
         shape, fortran, dtype = np.lib.format.read_array_header_1_0(member)
         length = math.prod(shape) * dtype.itemsize
-        require(dtype.kind in "iuf" and dtype.isnative and not fortran and length == size - member.tell(), "array sizes")
+        require(
+            dtype.kind in "iuf" and dtype.isnative and not fortran and length == size - member.tell(), "array sizes"
+        )
         require(all(0 <= n < 2**31 for n in shape), "array sizes")
         memory = np.empty(length + 64, np.uint8)
         start = -memory.ctypes.data % 64  # on a cache line, as the kernels like
@@ -137,7 +139,9 @@ def read_model(file: typing.BinaryIO, size: int, name: object) -> Any:
             head = json.load(reader.open("model.json")[0])
             require(head["format"] == MAGIC and type(head["version"]) is int and head["version"] > 0, "format")
             if head["version"] > VERSION:
-                raise _NewerError(f"{name} has format {head['version']}, but this recsys reads up to {VERSION}; upgrade recsys")
+                raise _NewerError(
+                    f"{name} has format {head['version']}, but this recsys reads up to {VERSION}; upgrade recsys"
+                )
             for version in range(head["version"], VERSION):
                 head = MIGRATIONS[version](head)
             cls = model_class(head["model"])
@@ -146,7 +150,16 @@ def read_model(file: typing.BinaryIO, size: int, name: object) -> Any:
             return model._adopt(reader.decode(head["learned"], cls.state_class()))
     except _NewerError:
         raise
-    except (*DAMAGE, ValueError, LookupError, TypeError, OverflowError, RecursionError, SyntaxError, TokenError) as error:
+    except (
+        *DAMAGE,
+        ValueError,
+        LookupError,
+        TypeError,
+        OverflowError,
+        RecursionError,
+        SyntaxError,
+        TokenError,
+    ) as error:
         detail = f" ({error})" if isinstance(error, InputError) else ""
         raise InputError(f"{name} is not a recsys model file, or is truncated or damaged{detail}") from None
 

@@ -26,9 +26,13 @@ class _Factorization(FactorModel):
     _remedies: ClassVar[str] = ", or keep fewer draws"
 
     solver: str = setting("sgd", "How to learn.", choices=SOLVERS)
-    rank: int | None = setting(None, "The number of factors; by default 16 or 32, by the amount of data.", high=MAX_RANK)
+    rank: int | None = setting(
+        None, "The number of factors; by default 16 or 32, by the amount of data.", high=MAX_RANK
+    )
     burn_in: int | None = setting(None, "MCMC sweeps to discard; by default the first 15%.", high=1e6)
-    draws: int | None = setting(None, "MCMC sweeps to keep; by default as many as fit in 64 MB, from 16 to 200.", low=1, high=2000)
+    draws: int | None = setting(
+        None, "MCMC sweeps to keep; by default as many as fit in 64 MB, from 16 to 200.", low=1, high=2000
+    )
 
     @property
     def _solver(self) -> str:
@@ -36,7 +40,12 @@ class _Factorization(FactorModel):
 
     def check_settings(self) -> None:
         super().check_settings()
-        if self.solver == "mcmc" and self.burn_in is not None and self.epochs is not None and self.burn_in >= self.epochs:
+        if (
+            self.solver == "mcmc"
+            and self.burn_in is not None
+            and self.epochs is not None
+            and self.burn_in >= self.epochs
+        ):
             raise InputError(f"burn_in ({self.burn_in}) must be less than epochs ({self.epochs})")
 
     def _terms(self, encoder: Encoder, shape: Shape) -> Terms:
@@ -56,7 +65,9 @@ class _Factorization(FactorModel):
         if self.solver != "mcmc":
             return plan
         burn_in = int(0.15 * plan.epochs if self.burn_in is None else self.burn_in)
-        slots = plan.layout.starts[-1] + sum(plan.terms.width + sum(block.groups.values()) for block in plan.layout.blocks)
+        slots = plan.layout.starts[-1] + sum(
+            plan.terms.width + sum(block.groups.values()) for block in plan.layout.blocks
+        )
         affordable = int(DRAW_BUDGET // (4 * slots * (plan.terms.width + 1) + 1))
         draws = int(self.draws or min(max(affordable, FEWEST_DRAWS), MOST_DRAWS))
         return replace(plan, burn_in=burn_in, draws=min(draws, plan.epochs - burn_in))
@@ -87,10 +98,18 @@ class FM(_Factorization):
     """
 
     solver: str = setting("mcmc", "How to learn.", choices=SOLVERS)
-    likelihood: str = setting("auto", "By default, ordinal for a few rating levels under MCMC.", choices=("auto", "gaussian", "ordinal", "binary"))
+    likelihood: str = setting(
+        "auto",
+        "By default, ordinal for a few rating levels under MCMC.",
+        choices=("auto", "gaussian", "ordinal", "binary"),
+    )
     history: bool | None = setting(None, "Use who rated what as features; by default, except under SGD.")
-    time_effects: bool | None = setting(None, "Learn a bias for each of a user's sittings; by default, except under SGD.")
-    min_count: int | None = setting(None, "Values seen fewer times share one feature; by default 2 in a click table, else 1.", low=1)
+    time_effects: bool | None = setting(
+        None, "Learn a bias for each of a user's sittings; by default, except under SGD."
+    )
+    min_count: int | None = setting(
+        None, "Values seen fewer times share one feature; by default 2 in a click table, else 1.", low=1
+    )
     hash_size: int | None = setting(None, "Hash the context values into this many features.", low=1, high=MAX_FEATURES)
 
     def check_settings(self) -> None:
@@ -101,7 +120,9 @@ class FM(_Factorization):
             raise InputError("time_effects needs solver='als' or 'mcmc'")
 
     def _recipe(self, data: Dataset, streamed: bool) -> Recipe:
-        times = self.solver != "sgd" and not data.schema.binary if self.time_effects is None else bool(self.time_effects)
+        times = (
+            self.solver != "sgd" and not data.schema.binary if self.time_effects is None else bool(self.time_effects)
+        )
         hash_size = self.hash_size or (STREAM_HASH_SIZE if streamed else None)
         min_count = self.min_count or (2 if data.schema.binary and data.matrix is None else 1)
         return Recipe(times=times, min_count=int(min_count), hash_size=hash_size and int(hash_size))
@@ -109,7 +130,11 @@ class FM(_Factorization):
     def _likelihood(self, common: LearnedTargets) -> str:
         levels = 0 if common.scale.levels is None else len(common.scale.levels)
         if self.likelihood == "auto":
-            return "ordinal" if self.solver == "mcmc" and levels > 1 and not common.schema.binary else super()._likelihood(common)
+            return (
+                "ordinal"
+                if self.solver == "mcmc" and levels > 1 and not common.schema.binary
+                else super()._likelihood(common)
+            )
         if self.likelihood == "ordinal" and levels < 2:
             raise InputError("likelihood='ordinal' needs from 2 to 21 rating levels")
         if self.likelihood == "binary" and not common.schema.binary:

@@ -44,7 +44,9 @@ class Rule:
     def check(self) -> None:
         require(self.side in (0, 1) and self.neighbors > 0 and 0 < self.min_overlap < 2**31, "neighbour settings")
         require(self.similarity in SIMILARITIES and self.center in CENTERS, "neighbour settings")
-        require(all(0 <= value < np.inf for value in (self.shrinkage, self.threshold, self.damping)), "neighbour settings")
+        require(
+            all(0 <= value < np.inf for value in (self.shrinkage, self.threshold, self.damping)), "neighbour settings"
+        )
 
 
 class Voting:
@@ -56,25 +58,31 @@ class Voting:
         rule, pairs, shape = self.rule, learned.catalog.pairs, learned.catalog.shape
         # Ratings less one of their own are exact in float32 on any usual scale.
         origin = learned.ratings[0]
-        ratings = Sparse.of_pairs(pairs[:, side], pairs[:, 1 - side], learned.ratings - origin, (shape[side], shape[1 - side]))
+        ratings = Sparse.of_pairs(
+            pairs[:, side], pairs[:, 1 - side], learned.ratings - origin, (shape[side], shape[1 - side])
+        )
         counts, starts, shifted = ratings.counts, ratings.indptr[:-1], ratings.value.astype(np.float64)
         overall = shifted.mean()
         # Damping also counts as a few average ratings, so that one rating does not make a mean.
-        pseudo = 2 * rule.damping
+        pseudo = 25 * rule.damping
         means = (np.add.reduceat(shifted, starts) + pseudo * overall) / (counts + pseudo)
         self.means, self.spreads = origin + means, np.ones(len(means))
         departures = shifted - np.repeat(means, counts)
         if "baseline" in rule.center + rule.similarity:
             bias = self.biases.bias
-            residuals = shifted + (origin - self.biases.mean) - np.repeat(bias[side], counts) - bias[1 - side].take(ratings.column)
+            residuals = (
+                shifted
+                + (origin - self.biases.mean)
+                - np.repeat(bias[side], counts)
+                - bias[1 - side].take(ratings.column)
+            )
         if rule.center == "zscore":
             spreads = np.sqrt((np.add.reduceat(departures**2, starts) + pseudo * shifted.var()) / (counts + pseudo))
             self.spreads = np.where(spreads > 1e-6 * shifted.std(), spreads, shifted.std() or 1)
             departures /= np.repeat(self.spreads, counts)
         votes = residuals if rule.center == "baseline" else shifted + origin if rule.center == "none" else departures
         if rule.similarity == "pearson":
-            compared = residuals if rule.center == "baseline" else shifted
-            compared = compared - np.repeat(compared[starts], counts)
+            compared = shifted - np.repeat(shifted[starts], counts)
         else:
             compared = shifted + origin if rule.similarity == "cosine" else residuals
         least = max(rule.min_overlap, 2 if rule.similarity == "pearson_baseline" else 1)
@@ -151,29 +159,52 @@ class _KNN(Predictor[LearnedNeighbours]):
     _side: ClassVar[int]
 
     neighbors: int = setting(40, "How many of the most similar raters vote.", low=1)
-    similarity: str = setting("pearson", "Computed over shared ratings; Pearson is of the centred ones.", choices=SIMILARITIES)
+    similarity: str = setting(
+        "pearson",
+        "Computed over shared ratings; with center=baseline, pearson means pearson_baseline.",
+        choices=SIMILARITIES,
+    )
     center: str = setting("mean", "What is taken from each rating before it votes.", choices=CENTERS)
-    normalize: str = setting("weights", "Divide by the sum of similarities, or by their count.", choices=("weights", "count"))
+    normalize: str = setting(
+        "weights", "Divide by the sum of similarities, or by their count.", choices=("weights", "count")
+    )
     shrinkage: float = setting(100.0, "A similarity over n shared ratings is scaled by (n − 1) / (n − 1 + this).")
     min_overlap: int = setting(1, "The fewest shared ratings that make a neighbour.", low=1, high=2**31 - 1)
     threshold: float = setting(0.0, "Only similarities above this vote.", high=1)
-    damping: float | None = setting(None, "The weight of a vote for no change; by default, shrinkage / 300.")
+    damping: float | None = setting(None, "The weight of a vote for no change; by default, shrinkage / 500.")
+    reg_user: float = setting(5.0, "Penalty on the users' biases in the baseline.")
+    reg_item: float = setting(5.0, "Penalty on the items' biases in the baseline.")
 
     def _fit(self, common: LearnedTargets, rows: Query, validation: Any) -> LearnedNeighbours:
         assert common.catalog is not None
         if rows.weight is not None and np.ptp(rows.weight):
             warn(f"{type(self).__name__} gives every rating the same weight, unless that is 0")
-        damping = self.shrinkage / 300 if self.damping is None else self.damping
-        rule = Rule(self._side, int(self.neighbors), self.similarity, self.center, self.normalize, float(self.shrinkage),
-                    int(self.min_overlap), float(self.threshold), float(damping))  # fmt: skip
-        biases = Biases.learn(Query(rows.data, rows.index), common.catalog.shape)
+        damping = self.shrinkage / 500 if self.damping is None else self.damping
+        # Correlation is of departures from the centre, so it follows the choice of centre.
+        similarity = (
+            "pearson_baseline" if (self.similarity, self.center) == ("pearson", "baseline") else self.similarity
+        )
+        rule = Rule(
+            self._side,
+            int(self.neighbors),
+            similarity,
+            self.center,
+            self.normalize,
+            float(self.shrinkage),
+            int(self.min_overlap),
+            float(self.threshold),
+            float(damping),
+        )
+        biases = Biases.learn(Query(rows.data, rows.index), common.catalog.shape, (self.reg_user, self.reg_item))
         return LearnedNeighbours(**vars(common), rule=rule, ratings=rows.data.y.copy(), biases=biases)
 
     def _fold_in(self, common: LearnedTargets, rows: Query) -> LearnedNeighbours:
         assert common.catalog is not None
         learned = self.learned_
         biases = learned.biases.updated(Query(rows.data, rows.index), common.catalog.shape)
-        return LearnedNeighbours(**vars(common), rule=learned.rule, ratings=np.append(learned.ratings, rows.data.y), biases=biases)
+        return LearnedNeighbours(
+            **vars(common), rule=learned.rule, ratings=np.append(learned.ratings, rows.data.y), biases=biases
+        )
 
     def _expected(self, rows: Query) -> np.ndarray:
         voting = self.learned_.voting
@@ -201,13 +232,15 @@ class _KNN(Predictor[LearnedNeighbours]):
         rated = pairs[:, 1 - side] == target[0]
         ratings = pd.Series(learned.ratings[rated]).groupby(pairs[rated, side]).mean()
         labels = self._catalog.ids[side].labels[who]
-        frame = pd.DataFrame({
-            "term": ["base", *["neighbor"] * len(who)],
-            ROLES[side]: pd.Series([None, *labels.tolist()], dtype=object),
-            "similarity": [np.nan, *similarity],
-            "rating": [np.nan, *ratings[who]],
-            "contribution": [base[0], *(factor[0] * similarity * vote)],
-        })  # fmt: skip
+        frame = pd.DataFrame(
+            {
+                "term": ["base", *["neighbor"] * len(who)],
+                ROLES[side]: pd.Series([None, *labels.tolist()], dtype=object),
+                "similarity": [np.nan, *similarity],
+                "rating": [np.nan, *ratings[who]],
+                "contribution": [base[0], *(factor[0] * similarity * vote)],
+            }
+        )
         return frame.assign(title=[None, *self._catalog.title(labels)]) if side and len(self._catalog.titles) else frame
 
 
@@ -229,5 +262,4 @@ class ItemKNN(_KNN):
 
     _side = 1
 
-    similarity: str = setting("pearson_baseline", "Computed over shared ratings; Pearson is of the centred ones.", choices=SIMILARITIES)
     center: str = setting("baseline", "What is taken from each rating before it votes.", choices=CENTERS)

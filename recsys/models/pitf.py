@@ -31,12 +31,23 @@ def require_triples(data: Dataset) -> None:
         raise InputError("there are no rows to learn from")
 
 
-def top_tags(schema: Schema, catalog: Catalog, tags: Vocabulary, scores: Callable[[np.ndarray], np.ndarray],
-             user: Any, item: Any, n: int) -> pd.DataFrame:  # fmt: skip
+def top_tags(
+    schema: Schema,
+    catalog: Catalog,
+    tags: Vocabulary,
+    scores: Callable[[np.ndarray], np.ndarray],
+    user: Any,
+    item: Any,
+    n: int,
+) -> pd.DataFrame:
     """The frame that `recommend_tags` returns, given the (posts, tags) `scores` of indexed posts."""
     require_count(n)
     if item is not None:
-        user = pd.DataFrame(dict(zip(ROLES, np.broadcast_arrays(*(np.array(ids, object, ndmin=1) for ids in (user, item))), strict=True)))
+        user = pd.DataFrame(
+            dict(
+                zip(ROLES, np.broadcast_arrays(*(np.array(ids, object, ndmin=1) for ids in (user, item))), strict=True)
+            )
+        )
     posts = later_rows(user, schema, labelled=False).frame[list(ROLES)].infer_objects().drop_duplicates()
     index = catalog.find(posts)
     parts = [best(scores(index[span]), n) for span in spans(len(posts), (1 << 22) // len(tags)) or [slice(0, 0)]]
@@ -58,7 +69,10 @@ class LearnedTags(Learned):
         return np.concatenate([factors[index[:, b]] for b, factors in enumerate(self.factors)], axis=1)
 
     def check(self) -> None:
-        require(self.catalog and len(self.factors) == 2 and len(self.tags) and {*ROLES, "tag"} <= set(self.schema.roles), "tags")
+        require(
+            self.catalog and len(self.factors) == 2 and len(self.tags) and {*ROLES, "tag"} <= set(self.schema.roles),
+            "tags",
+        )
         assert self.catalog is not None
         require_array(self.tag_factors, np.float32, (len(self.tags), 2 * self.factors[0].shape[-1]), "factors")
         for factors, count in zip(self.factors, self.catalog.shape, strict=True):
@@ -92,8 +106,17 @@ class PITF(Model[LearnedTags]):
         post, keys = distinct(catalog.pairs[:, 0].astype(np.int64) << 32 | catalog.pairs[:, 1])
         pairs = np.stack(np.divmod(keys, 1 << 32), axis=1).astype(np.int32)
         posts = Sparse.of_pairs(post, tag, np.ones(len(tag), np.float32), (len(pairs), len(tags)))
-        *factors, tag_factors = learn_tags(pairs, posts, (*catalog.shape, len(tags)), int(self.rank), int(self.epochs), int(self.negatives),
-                                           float(self.learning_rate), float(self.reg), int(self.seed))  # fmt: skip
+        *factors, tag_factors = learn_tags(
+            pairs,
+            posts,
+            (*catalog.shape, len(tags)),
+            int(self.rank),
+            int(self.epochs),
+            int(self.negatives),
+            float(self.learning_rate),
+            float(self.reg),
+            int(self.seed),
+        )
         factors = [np.vstack([table, table[pairs[:, b]].mean(0)]) for b, table in enumerate(factors)]
         return self._adopt(LearnedTags(data.schema, catalog, tags, factors, tag_factors))
 
@@ -103,7 +126,15 @@ class PITF(Model[LearnedTags]):
         Give a user and an item, lists of each, or a table of posts.
         """
         learned = self.learned_
-        return top_tags(learned.schema, self._catalog, learned.tags, lambda index: learned.posts(index) @ learned.tag_factors.T, user, item, n)
+        return top_tags(
+            learned.schema,
+            self._catalog,
+            learned.tags,
+            lambda index: learned.posts(index) @ learned.tag_factors.T,
+            user,
+            item,
+            n,
+        )
 
     def predict(self, data: Any) -> np.ndarray:
         """The score of each (user, item, tag) row. An unknown tag scores like an average one."""
@@ -111,15 +142,22 @@ class PITF(Model[LearnedTags]):
         frame = later_rows(data, learned.schema, labelled=True).frame
         index, tag = self._catalog.find(frame), learned.tags.find(frame["tag"])
         tags = np.vstack([learned.tag_factors, learned.tag_factors.mean(0)])
-        parts = [np.einsum("rk,rk->r", learned.posts(index[span]), tags[tag[span]]) for span in spans(len(tag), 1 << 14)]
+        parts = [
+            np.einsum("rk,rk->r", learned.posts(index[span]), tags[tag[span]]) for span in spans(len(tag), 1 << 14)
+        ]
         return np.concatenate([np.zeros(0), *parts])
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The factors p of `users`, q of `items`, and a and b of `tags`."""
         learned, rank = self.learned_, self.learned_.factors[0].shape[1]
-        parts = [(role, ids, factors[:-1], letter) for role, ids, factors, letter in zip(ROLES, self._catalog.ids, learned.factors, "pq", strict=True)]
+        parts = [
+            (role, ids, factors[:-1], letter)
+            for role, ids, factors, letter in zip(ROLES, self._catalog.ids, learned.factors, "pq", strict=True)
+        ]
         return {
-            f"{role}s": pd.DataFrame(factors, ids.labels, [f"{letter}{k}" for letter in letters for k in range(rank)]).reset_index(names=role)
+            f"{role}s": pd.DataFrame(
+                factors, ids.labels, [f"{letter}{k}" for letter in letters for k in range(rank)]
+            ).reset_index(names=role)
             for role, ids, factors, letters in [*parts, ("tag", learned.tags, learned.tag_factors, "ab")]
         }
 

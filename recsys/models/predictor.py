@@ -183,7 +183,9 @@ class Predictor(Model[State]):
             raise AttributeError("the target is continuous, so it has no levels")
         return levels
 
-    def _more(self, data: Any, users: Any, items: Any, y: Any = None, sample_weight: Any = None) -> tuple[LearnedTargets, Query]:
+    def _more(
+        self, data: Any, users: Any, items: Any, y: Any = None, sample_weight: Any = None
+    ) -> tuple[LearnedTargets, Query]:
         """Further training rows, and the shared state that knows their ids."""
         learned = self.learned_
         data = later_rows(data, learned.schema, users, items, labelled=True, y=y)
@@ -202,9 +204,19 @@ class Predictor(Model[State]):
         _ = self._catalog
         return self._with(self._fold_in(*self._more(ratings, users, items)))
 
-    def recommend(self, ids: Any = None, n: int = 10, *, context: Mapping[str, Any] | None = None,
-                  candidates: Any = None, exclude: Any = None, exclude_seen: bool = True, min_ratings: int | None = None,
-                  users: Any = None, items: Any = None) -> pd.DataFrame:  # fmt: skip
+    def recommend(
+        self,
+        ids: Any = None,
+        n: int = 10,
+        *,
+        context: Mapping[str, Any] | None = None,
+        candidates: Any = None,
+        exclude: Any = None,
+        exclude_seen: bool = True,
+        min_ratings: int | None = None,
+        users: Any = None,
+        items: Any = None,
+    ) -> pd.DataFrame:
         """The `n` best items for each user, as a frame of user, item, score, rank and basis.
 
         `score` is what `predict` gives. `basis` is "ratings" for a known user, "features" for one

@@ -57,7 +57,7 @@ def best(scores: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     shape = len(scores), min(n, scores.shape[1])
     values, places = np.empty(shape, np.float32), np.empty(shape, np.int32)
     if values.size:
-        top(np.require(scores, np.float32, "CW"), values, places)
+        top(np.require(scores, np.float32, ["C", "W"]), values, places)
     return values, places
 
 
@@ -79,12 +79,27 @@ class Request:
     demote: bool  # items with few raters
 
     @classmethod
-    def of(cls, schema: Schema, catalog: Catalog, ids: Any, candidates: Any, context: Mapping[str, Any] | None,
-           users: Any, items: Any, min_ratings: int | None) -> Request:  # fmt: skip
-        tables = [None if t is None else side_table(t, role, schema.roles[role]) for t, role in zip((users, items), ROLES, strict=True)]
+    def of(
+        cls,
+        schema: Schema,
+        catalog: Catalog,
+        ids: Any,
+        candidates: Any,
+        context: Mapping[str, Any] | None,
+        users: Any,
+        items: Any,
+        min_ratings: int | None,
+    ) -> Request:
+        tables = [
+            None if t is None else side_table(t, role, schema.roles[role])
+            for t, role in zip((users, items), ROLES, strict=True)
+        ]
         if ids is None and tables[0] is not None:
             ids = tables[0]["user"]
-        chosen = [known if given is None else distinct_ids(given) for known, given in zip(catalog.ids, (ids, candidates), strict=True)]
+        chosen = [
+            known if given is None else distinct_ids(given)
+            for known, given in zip(catalog.ids, (ids, candidates), strict=True)
+        ]
         if candidates is None and tables[1] is not None:
             chosen[1] = chosen[1].extend(tables[1]["item"])
         index = [
@@ -94,7 +109,15 @@ class Request:
         if min_ratings:
             enough = lookup(catalog.popularity, index[1], 0) >= min_ratings
             chosen[1], index[1] = Vocabulary(chosen[1].labels[enough]), index[1][enough]
-        return cls(schema, catalog, chosen, index, tables, context_columns(schema, context), min_ratings is None and candidates is None)
+        return cls(
+            schema,
+            catalog,
+            chosen,
+            index,
+            tables,
+            context_columns(schema, context),
+            min_ratings is None and candidates is None,
+        )
 
     def rows(self, users: np.ndarray, items: np.ndarray) -> Dataset:
         """These pairs, by position in the request, in its context."""
@@ -162,8 +185,9 @@ def _ranks(owner: np.ndarray) -> np.ndarray:
     return np.arange(1, len(owner) + 1) - np.searchsorted(owner, owner)
 
 
-def recommend(request: Request, ranker: Ranker, n: int, exclude: Any, exclude_seen: bool, scale: Scale,
-              threads: int) -> pd.DataFrame:  # fmt: skip
+def recommend(
+    request: Request, ranker: Ranker, n: int, exclude: Any, exclude_seen: bool, scale: Scale, threads: int
+) -> pd.DataFrame:
     require_count(n)
     catalog, (users, items), (user_index, item_index) = request.catalog, request.ids, request.index
     if exclude_seen and not len(catalog.pairs):
@@ -180,7 +204,9 @@ def recommend(request: Request, ranker: Ranker, n: int, exclude: Any, exclude_se
     popularity = catalog.popularity if request.demote and len(catalog.pairs) else np.zeros(0, int)
     fewest = min(ranker.fewest_raters, popularity @ popularity / (5 * popularity.sum() or 1))
     doubtful = lookup(popularity, item_index, ranker.fewest_raters) < fewest if fewest else np.zeros(len(items), bool)
-    tiers = [np.where(tier, 0, -np.inf).astype(np.float32) for tier in (~doubtful, doubtful)] if doubtful.any() else [None]
+    tiers = (
+        [np.where(tier, 0, -np.inf).astype(np.float32) for tier in (~doubtful, doubtful)] if doubtful.any() else [None]
+    )
 
     def listed(span: slice, tier: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """(users, up to n) of the best items and their predictions, with -1 where they run out."""
@@ -230,7 +256,9 @@ def recommend(request: Request, ranker: Ranker, n: int, exclude: Any, exclude_se
     return pd.DataFrame(columns, copy=False)
 
 
-def similar(catalog: Catalog, side: int, ids: Any, n: int, similarities: Callable[[int, np.ndarray], np.ndarray]) -> pd.DataFrame:
+def similar(
+    catalog: Catalog, side: int, ids: Any, n: int, similarities: Callable[[int, np.ndarray], np.ndarray]
+) -> pd.DataFrame:
     require_count(n)
     role, known, asked = ROLES[side], catalog.ids[side], distinct_ids(ids)
     index = known.find(asked.labels)
@@ -246,5 +274,7 @@ def similar(catalog: Catalog, side: int, ids: Any, n: int, similarities: Callabl
         row, column = np.nonzero(places >= 0)
         parts.append((row + span.start, places[row, column], values[row, column]))
     row, other, score = map(np.concatenate, zip(*parts, strict=True))
-    frame = pd.DataFrame({role: labels[row], "similar": known.labels[other], "score": score.astype(float), "rank": _ranks(row)})
+    frame = pd.DataFrame(
+        {role: labels[row], "similar": known.labels[other], "score": score.astype(float), "rank": _ranks(row)}
+    )
     return frame.assign(title=catalog.title(known.labels[other])) if side and len(catalog.titles) else frame

@@ -16,10 +16,13 @@ from typing import Any, Self
 from recsys.errors import InputError, unknown
 
 
-def setting(default: Any, help: str, *, low: float = 0, high: float = math.inf, above: bool = False,
-            choices: Sequence[str] = ()) -> Any:  # fmt: skip
+def setting(
+    default: Any, help: str, *, low: float = 0, high: float = math.inf, above: bool = False, choices: Sequence[str] = ()
+) -> Any:
     """A field that must be one of `choices`, or from `low` (or `above` it) to `high`."""
-    return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high, "above": above, "choices": tuple(choices)})
+    return dataclasses.field(
+        default=default, metadata={"help": help, "low": low, "high": high, "above": above, "choices": tuple(choices)}
+    )
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,13 @@ class Setting:
         if self.optional and text.lower() in ("auto", "none"):
             return None
         try:
-            value = text if self.kind is str else json.loads(text.lower() if self.kind is bool else text) if self.kind in (bool, dict) else self.kind(text)
+            value = (
+                text
+                if self.kind is str
+                else json.loads(text.lower() if self.kind is bool else text)
+                if self.kind in (bool, dict)
+                else self.kind(text)
+            )
         except ValueError:
             value = text
         self.check(value)
@@ -67,8 +76,12 @@ class Setting:
             raise InputError(f"{self.name} must be {wanted}, not {value!r}")
 
 
-@cache
 def settings_of(cls: type) -> dict[str, Setting]:
+    return _settings_of(cls)
+
+
+@cache
+def _settings_of(cls: type) -> dict[str, Setting]:
     hints, found = typing.get_type_hints(cls), {}
     for field in dataclasses.fields(cls):
         hint = hints[field.name]

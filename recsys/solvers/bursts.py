@@ -12,7 +12,7 @@ import numpy as np
 
 from recsys.kernels.bursts import update_bursts
 from recsys.parallel import balanced, run
-from recsys.solvers.priors import key
+from recsys.solvers.chance import key
 from recsys.stored import require, require_array, stored
 
 SHIFTS = (24, 20, 16, 12, 8, 4, 0)  # a burst lasts 2^shift seconds
@@ -88,14 +88,31 @@ class BurstRows:
         self.firsts = np.append(run_starts(moment[starts] >> _TIME_BITS), len(starts))
         self.spans = balanced(np.diff(self.starts[self.firsts]) + 8 * np.diff(self.firsts), 1, 2e5, 2e5)
 
-    def update(self, effect: np.ndarray, penalty: float, precision: np.ndarray, residual: np.ndarray,
-               rng: np.random.Generator | None) -> None:  # fmt: skip
+    def update(
+        self,
+        effect: np.ndarray,
+        penalty: float,
+        precision: np.ndarray,
+        residual: np.ndarray,
+        rng: np.random.Generator | None,
+    ) -> None:
         noise, stream = (1.0, key(rng)) if rng else (0.0, 0)
 
         def work(span: slice) -> None:
             scratch = np.empty((2, self.firsts[span.stop] - self.firsts[span.start]), np.float32)
-            update_bursts(span.start, span.stop, self.firsts, self.starts, penalty, noise, stream,
-                          precision, residual, effect, *scratch)  # fmt: skip
+            update_bursts(
+                span.start,
+                span.stop,
+                self.firsts,
+                self.starts,
+                penalty,
+                noise,
+                stream,
+                precision,
+                residual,
+                effect,
+                *scratch,
+            )
 
         run(work, self.spans, self.threads)
 

@@ -17,8 +17,10 @@ from recsys.kernels.steps import V_DECAY, V_SUM, W_DECAY, W_SUM, Step, merge
 from recsys.parallel import run, spans
 from recsys.solvers.link import Link
 from recsys.solvers.parameters import Parameters
-from recsys.solvers.priors import BlockPrior, Penalties, Spread, strength, update_blocks
+from recsys.solvers.penalties import Penalties, strength
+from recsys.solvers.priors import BlockPrior, update_blocks
 from recsys.solvers.schedule import Feed, Schedule
+from recsys.solvers.spread import Spread
 from recsys.solvers.terms import Terms
 from recsys.stored import require_array, stored
 
@@ -44,8 +46,17 @@ class Momentum:
 
 
 class Descent:
-    def __init__(self, layout: Layout, terms: Terms, link: Link, feed: Feed, penalties: Penalties,
-                 rates: tuple[float, float], seed: int, threads: int) -> None:  # fmt: skip
+    def __init__(
+        self,
+        layout: Layout,
+        terms: Terms,
+        link: Link,
+        feed: Feed,
+        penalties: Penalties,
+        rates: tuple[float, float],
+        seed: int,
+        threads: int,
+    ) -> None:
         """`rates`: the learning rates of the biases and of the pair terms."""
         self.layout, self.terms, self.link, self.penalties = layout, terms, link, penalties
         self.feed, self.rates, self.threads, self.shards = feed, rates, threads, feed.shards
@@ -121,7 +132,7 @@ class Descent:
     def descend(self, schedule: Schedule, anchors: tuple[Array, Array]) -> float:
         """One pass over these rows; returns the sum of their losses."""
         loss = 0.0
-        copies = [self._copies(array) for array in (self.w, self.V, self.state)]
+        w, V, state = map(self._copies, (self.w, self.V, self.state))
 
         def steps(task: tuple[int, Array]) -> float:
             offset = task[0] * self.private
@@ -129,7 +140,7 @@ class Descent:
             return self.terms.steps(task[1], schedule.batch, step, anchors, self.w, self.V, self.state)
 
         def merge_span(span: slice) -> None:
-            merge(span.start, span.stop, self.merged_sums, *copies, np.empty(self.shards, np.float32))
+            merge(span.start, span.stop, self.merged_sums, w, V, state, np.empty(self.shards, np.float32))
 
         for runs in schedule.rounds(self.terms, self.rng):
             loss += sum(run(steps, enumerate(runs), self.threads))

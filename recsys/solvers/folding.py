@@ -18,11 +18,13 @@ from recsys.kernels.jit import Array, aligned
 from recsys.kernels.latent import logistic_latent, ordinal_latent
 from recsys.kernels.solve import Gaussians, Members, Targets
 from recsys.parallel import balanced
+from recsys.solvers.chance import key
 from recsys.solvers.likelihoods import outer_cuts
 from recsys.solvers.link import Link
 from recsys.solvers.parameters import Parameters, Table
-from recsys.solvers.priors import growth, key, pack
+from recsys.solvers.penalties import growth
 from recsys.solvers.sets import FeatureSet
+from recsys.solvers.spread import pack
 from recsys.solvers.terms import FactorTerms
 
 _MOST_OLD_ROWS = 100  # for each known entity; more are stood in for by weights
@@ -30,7 +32,9 @@ _ROUNDS = {"gaussian": 1, "ordinal": 5, "binary": 8}
 _INFORMATION = {"gaussian": 1.0, "ordinal": 0.8, "binary": 0.2}  # of a typical row about its score
 
 
-def _latent(link: Link, y: Array, draw: Array, score: Array, weight: Array, rng: np.random.Generator | None) -> tuple[Array, Array]:
+def _latent(
+    link: Link, y: Array, draw: Array, score: Array, weight: Array, rng: np.random.Generator | None
+) -> tuple[Array, Array]:
     """(targets, precisions) of rows that each belong to their own `draw`."""
     latent, precision = link.internal(y), weight.copy()
     if link.kind == "binary":
@@ -54,12 +58,21 @@ def _rest(parameters: Parameters, b: int, rows: Rows) -> tuple[Array, Array]:
         entries = Sparse.below([entries._replace(column=entries.column + shift) for shift in shifts])
     sums = aligned(len(slots), width)
     assert isinstance(parameters.terms, FactorTerms)
-    score = parameters.terms.scores(slots, entries, table.w.reshape(1, -1), table.V.reshape(1, draws * size, width), 1, sums)
+    score = parameters.terms.scores(
+        slots, entries, table.w.reshape(1, -1), table.V.reshape(1, draws * size, width), 1, sums
+    )
     return (score.reshape(draws, -1) + parameters.w0[:, None] + parameters.time_effects(rows)[0]).ravel(), sums
 
 
-def _solve(parameters: Parameters, b: int, rows: Rows, start: Table, subjects: Array, known: bool,
-           rng: np.random.Generator | None) -> Table:  # fmt: skip
+def _solve(
+    parameters: Parameters,
+    b: int,
+    rows: Rows,
+    start: Table,
+    subjects: Array,
+    known: bool,
+    rng: np.random.Generator | None,
+) -> Table:
     """Each (draw, subject) is solved as an entity of its own. Old rows have a target of NaN."""
     link, block, (draws, count, width) = parameters.link, parameters.blocks[b], start.V.shape
     rest, sums = _rest(parameters, b, rows)

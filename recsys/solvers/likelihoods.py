@@ -8,8 +8,8 @@ import numpy as np
 
 from recsys.kernels.latent import cut_slopes, logistic_latent, ordinal_latent
 from recsys.parallel import run, spans
+from recsys.solvers.chance import key
 from recsys.solvers.link import Link
-from recsys.solvers.priors import key
 
 _ROWS_PER_TASK = 1 << 15
 _FAR = 1e4
@@ -85,7 +85,7 @@ class Ordinal(Likelihood):
 
         def work(span: slice) -> np.ndarray:
             sums, scratch = np.zeros((len(cuts) - 1, 5)), np.empty((2, span.stop - span.start), np.float32)
-            cut_slopes(self.level[span], cuts, score[span], self.weight[span], *scratch, sums)
+            cut_slopes(self.level[span], cuts, score[span], self.weight[span], scratch[0], scratch[1], sums)
             return sums
 
         return np.sum(run(work, self.spans, self.threads), axis=0)
@@ -97,7 +97,9 @@ class Ordinal(Likelihood):
         assert rng is not None
         (low, high, low2, high2, both), cuts = evidence.T, link.cuts[0]
         information = np.diag(1.001 * (low2[1:] + high2[:-1]) + 1) + np.diag(both[1:-1], 1) + np.diag(both[1:-1], -1)
-        step = np.linalg.solve(information, low[1:] + high[:-1] + np.linalg.cholesky(information) @ rng.standard_normal(len(cuts)))
+        step = np.linalg.solve(
+            information, low[1:] + high[:-1] + np.linalg.cholesky(information) @ rng.standard_normal(len(cuts))
+        )
         # No cut moves by more than a half, and no gap shrinks by more than half of itself.
         step /= max(1, 2 * np.abs(step).max(), (-2 * np.diff(step) / np.diff(cuts)).max(initial=0))
         cuts = cuts[0] + step[0] + np.cumsum([0, *np.maximum(np.diff(cuts + step), 1e-3)])
@@ -109,8 +111,9 @@ class Ordinal(Likelihood):
 
         def work(span: slice) -> float:
             scratch = np.empty(span.stop - span.start, np.float32)
-            return ordinal_latent(stream, span.start, self.level[span], cuts, score[span], self.weight[span],
-                                  scratch, self.latent[span])  # fmt: skip
+            return ordinal_latent(
+                stream, span.start, self.level[span], cuts, score[span], self.weight[span], scratch, self.latent[span]
+            )
 
         return sum(run(work, self.spans, self.threads))
 
@@ -124,8 +127,16 @@ class Logistic(Likelihood):
         noise, stream = (1.0, key(rng)) if rng else (0.0, 0)
 
         def work(span: slice) -> float:
-            return logistic_latent(stream, span.start, noise, self.label[span], score[span], self.weight[span],
-                                   self.latent[span], self.precision[span])  # fmt: skip
+            return logistic_latent(
+                stream,
+                span.start,
+                noise,
+                self.label[span],
+                score[span],
+                self.weight[span],
+                self.latent[span],
+                self.precision[span],
+            )
 
         return sum(run(work, self.spans, self.threads))
 

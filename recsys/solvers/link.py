@@ -37,10 +37,15 @@ class Link:
         """Scores in the units of targets."""
         return self.centre + self.spread * scores.astype(np.float64)
 
-    def _below(self, scores: np.ndarray, extra: np.ndarray, cuts: np.ndarray, shift: np.ndarray | None = None) -> np.ndarray:
+    def _below(
+        self, scores: np.ndarray, extra: np.ndarray, cuts: np.ndarray, shift: np.ndarray | None = None
+    ) -> np.ndarray:
         # Whole vectors only, so that a row's rounding does not depend on its place among the others.
         rows, shift = len(extra), np.zeros_like(extra) if shift is None else shift
-        scores, extra, shift = (np.concatenate([a, np.zeros((*a.shape[:-1], -rows % 128), np.float32)], axis=-1) for a in (scores, extra, shift))
+        scores, extra, shift = (
+            np.concatenate([a, np.zeros((*a.shape[:-1], -rows % 128), np.float32)], axis=-1)
+            for a in (scores, extra, shift)
+        )
         out = np.zeros((cuts.shape[1], len(extra)), np.float32)
         mixture_below(scores, self.noise, extra, cuts, shift, out)
         return np.minimum(out[:, :rows], 1).astype(np.float64)

@@ -13,7 +13,8 @@ from recsys.kernels.solve import Gaussians, Targets
 from recsys.solvers.bursts import BurstRows, burst_counts, moments, useful_shifts
 from recsys.solvers.likelihoods import LIKELIHOODS
 from recsys.solvers.link import Link
-from recsys.solvers.priors import Penalties, histories
+from recsys.solvers.penalties import Penalties
+from recsys.solvers.priors import histories
 from recsys.solvers.sets import FeatureSet
 from recsys.solvers.sweeps import Overview, Sweeps, scale_evidence
 from recsys.solvers.terms import NO_SUMS, FactorTerms
@@ -59,17 +60,28 @@ class SweepRows(Scorer):
 
     def __init__(self, layout: Layout, rows: Rows, rank: int, history: bool, threads: int) -> None:
         rows, moment = by_user(rows)
-        self.bursts = [] if moment is None else [BurstRows(shift, moment, threads) for shift in useful_shifts(burst_counts(moment))]
+        self.bursts = (
+            []
+            if moment is None
+            else [BurstRows(shift, moment, threads) for shift in useful_shifts(burst_counts(moment))]
+        )
         del moment
         super().__init__(layout, rows, rank, threads)
         met, starts = histories(layout, rows, history), layout.starts
-        self.sets = [FeatureSet.of_block(b, self.slots, starts[b], len(block), rank, threads) for b, block in enumerate(layout.blocks)]
+        self.sets = [
+            FeatureSet.of_block(b, self.slots, starts[b], len(block), rank, threads)
+            for b, block in enumerate(layout.blocks)
+        ]
         if len(rows.entries.column):
-            self.sets.append(FeatureSet.of_entries(rows.entries, self.slots, starts[-2], starts[-1] - starts[-2], rank, threads))
+            self.sets.append(
+                FeatureSet.of_entries(rows.entries, self.slots, starts[-2], starts[-1] - starts[-2], rank, threads)
+            )
         features = len(layout.blocks) + float(rows.entries.value @ rows.entries.value) / len(rows)
         masses = [each.mass(rows.weight) for each in self.sets]
         keys = {bursts.shift: bursts.keys for bursts in self.bursts}
-        self.overview = Overview(layout, rank, threads, float(self.weight.sum(dtype=np.float64)), masses, met, features, keys)
+        self.overview = Overview(
+            layout, rank, threads, float(self.weight.sum(dtype=np.float64)), masses, met, features, keys
+        )
 
 
 class LocalSweeps(Sweeps):

@@ -15,7 +15,9 @@ from recsys.progress import track
 
 
 class Neighbourhood:
-    def __init__(self, ratings: Sparse, targets: int, compared: Array, votes: Array, measure: Measure, neighbours: int) -> None:
+    def __init__(
+        self, ratings: Sparse, targets: int, compared: Array, votes: Array, measure: Measure, neighbours: int
+    ) -> None:
         """`ratings` has a row for each anchor; `compared` and `votes` have a value for each entry."""
         self.measure, self.neighbours, self.targets = measure, min(neighbours, ratings.rows), targets
         # Scaling by a power of two is exact, and keeps squares within float32.
@@ -43,8 +45,19 @@ class Neighbourhood:
 
     def _vote(self, anchors: Array, indptr: Array, targets: Array, out: Array) -> tuple[Array, Array]:
         heap = np.empty(self.neighbours, np.float32), np.empty(self.neighbours, np.int32)
-        vote_pairs(anchors, indptr, targets, self.by_anchor, self.by_target, self.votes, self.measure, *self._scratch(),
-                   np.zeros(self.by_anchor.rows, np.float32), *heap, out)  # fmt: skip
+        vote_pairs(
+            anchors,
+            indptr,
+            targets,
+            self.by_anchor,
+            self.by_target,
+            self.votes,
+            self.measure,
+            *self._scratch(),
+            np.zeros(self.by_anchor.rows, np.float32),
+            *heap,
+            out,
+        )
         return heap
 
     def tally(self, anchor: Array, target: Array, threads: int) -> Array:

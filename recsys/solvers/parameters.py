@@ -107,8 +107,9 @@ class Parameters:
     added: Table | None = None  # further slots, so that folding in never copies `table`
 
     @classmethod
-    def view(cls, terms: Terms, link: Link, w0: float, w: Array, V: Array, layout: Layout,
-             priors: list[BlockPrior]) -> Parameters:  # fmt: skip
+    def view(
+        cls, terms: Terms, link: Link, w0: float, w: Array, V: Array, layout: Layout, priors: list[BlockPrior]
+    ) -> Parameters:
         """A solver's present state, sharing its arrays."""
         blocks = [BlockParameters.of(prior, start) for prior, start in zip(priors, layout.starts, strict=False)]
         return cls(terms, link, np.array([w0], np.float32), Table(w[None], V[None]), layout.starts[-2], blocks)
@@ -160,7 +161,8 @@ class Parameters:
 
     def compact(self, rows: Rows) -> tuple[Array, Sparse, Table]:
         """(slots, entries, table): the rows against a table of just the parameters they use."""
-        slots, tables = np.empty_like(rows.index), []
+        slots = np.empty_like(rows.index)
+        tables: list[Table] = []
         for b in range(len(self.blocks)):
             used, place = np.unique(rows.index[:, b], return_inverse=True)
             slots[:, b] = place + sum(map(len, tables))
@@ -244,11 +246,18 @@ class Parameters:
         require(self.own >= 0 and features >= 0, "feature count")
         self.terms.check_slots(features)
         width = self.terms.width
-        for table in (self.table, *filter(lambda t: t is not None, [self.added]), *(block.effects for block in self.blocks)):
+        for table in (
+            self.table,
+            *filter(lambda t: t is not None, [self.added]),
+            *(block.effects for block in self.blocks),
+        ):
             table.check_shape(self.draws, None, width)  # type: ignore[union-attr]
         for block in self.blocks:
             require_array(block.slot, np.int32, (None,), "entity slots")
-            require(len(block.slot) and len(self.table) and 0 <= block.slot.min() <= block.slot.max() < self.slots, "entity slots")
+            require(
+                len(block.slot) and len(self.table) and 0 <= block.slot.min() <= block.slot.max() < self.slots,
+                "entity slots",
+            )
             require_array(block.precision, np.float32, (self.draws, width + 1, width + 1), "prior")
             require(0 <= block.variance < 1e30 and 0 < block.typical_mass < np.inf, "prior")
         require(self.blocks or not self.bursts, "time effects")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -13,15 +13,16 @@ from recsys.data.encoded import Layout, Rows
 from recsys.data.ids import distinct
 from recsys.solvers.descent import Descent, Momentum
 from recsys.solvers.link import Link
-from recsys.solvers.parameters import Parameters
-from recsys.solvers.priors import Penalties
-from recsys.solvers.schedule import Feed, Schedule, shard_count
 from recsys.solvers.local_sweeps import LocalSweeps, SweepRows
+from recsys.solvers.parameters import Parameters
+from recsys.solvers.penalties import Penalties
+from recsys.solvers.schedule import Feed, Schedule, shard_count
 from recsys.solvers.sweeps import Sweeps
 from recsys.solvers.terms import Terms
 from recsys.solvers.training import Outcome, Solver, Trace, Watch, choose_penalties, optimise, sample
 
 MOST_HELD_OUT, LEAST_TO_HOLD_OUT = 100_000, 200
+_ENOUGH_HELD_OUT, _MOST_TURNS = 2500, 4
 
 
 def held_out_count(rows: int) -> float:
@@ -141,16 +142,37 @@ def _select(source: Source, plan: Plan, watch: Watch, keep: bool) -> tuple[Outco
     return choose_penalties(attempt, plan.penalties, dict(plan.strides)), next(iter(kept.values()), None)
 
 
+def _middle(outcomes: list[Outcome]) -> Outcome:
+    def mean(values: list[float]) -> float:
+        return float(np.prod(values) ** (1 / len(values)))
+
+    penalties = {name: mean([getattr(o.penalties, name) for o in outcomes]) for name in ("factors", "biases", "side")}
+    moved: dict[str, Any] = {
+        name: value
+        for name, value in penalties.items()
+        if not np.isclose(value, getattr(outcomes[0].penalties, name), atol=0)
+    }
+    return replace(
+        outcomes[0], penalties=replace(outcomes[0].penalties, **moved), epochs=round(mean([o.epochs for o in outcomes]))
+    )
+
+
 def _optimised(source: Source, plan: Plan, watch: Watch | None) -> Fit:
     assert plan.penalties is not None
     if watch:
         fit = _select(source, plan, watch, keep=True)[1]
         assert fit is not None
         return fit
-    chosen = Outcome(plan.penalties, plan.epochs)
-    if (plan.patience or plan.strides) and (parts := source.hold_out(plan.seed)):
-        chosen = _select(parts[0], plan, plan.watch(parts[1]), keep=False)[0]
-        del parts
+    # Few held-out rows make a noisy choice, and cost little: then take the middle of several.
+    outcomes: list[Outcome] = []
+    for turn in range(_MOST_TURNS if plan.patience or plan.strides else 0):
+        if (parts := source.hold_out(plan.seed + turn)) is None:
+            break
+        outcomes.append(_select(parts[0], plan, plan.watch(parts[1]), keep=False)[0])
+        if len(outcomes) * len(parts[1]) >= _ENOUGH_HELD_OUT:
+            break
+    parts = None
+    chosen = _middle(outcomes) if outcomes else Outcome(plan.penalties, plan.epochs)
     # Train again on every row, for as long as was best without the held-out ones.
     solver = source.solvers(plan)(chosen.penalties)
     outcome = optimise(solver, chosen.penalties, chosen.epochs)

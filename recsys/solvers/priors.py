@@ -1,133 +1,28 @@
 """Priors on (vector, bias): fixed penalties for ALS and SGD, or learned ones for Gibbs sampling.
 
 An entity's parameters are drawn around Σ xⱼθⱼ of its features. That is the FM equation with a
-richer prior: the entity's departure from the mean is its id's own vector. Parameters travel here
-as rows of width + LANES numbers, with the vector first and the bias in column `width`.
+richer prior: the entity's departure from the mean is its id's own vector.
 """
 
 from __future__ import annotations
 
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from recsys.data.encoded import Block, Layout, Rows
 from recsys.data.sparse import Sparse, offsets
-from recsys.kernels.jit import LANES, aligned, padded
+from recsys.kernels.jit import LANES, aligned
 from recsys.kernels.regress import regress
 from recsys.kernels.solve import Gaussians
-from recsys.kernels.special import fill_normal
 from recsys.parallel import balanced, run
-from recsys.stored import stored
+from recsys.solvers.chance import key
+from recsys.solvers.penalties import HISTORY, INTERCEPT, Penalties, strength
+from recsys.solvers.spread import Spread, pack
 
-HISTORY, INTERCEPT = "(history)", "(intercept)"
 SHORTEST_HISTORY = 12
 COLD_EXPONENT = 0.4
-_REACH = 30  # a learned variance is log-uniform, up to about this many times its first value
-
-
-@stored
-@dataclass(frozen=True)
-class Penalties:
-    """L2 penalties, against the weighted sum of the rows' losses."""
-
-    factors: float
-    biases: float
-    intercept: float = 0.0
-    side: float = 1.0  # multiplies those of all side and history features
-    groups: dict[str, float] = field(default_factory=dict)  # multipliers, by block or column
-
-    def of_feature(self, group: str) -> float:
-        """The penalty on a side feature, as a multiple of the one on its block's entities."""
-        if group == INTERCEPT:
-            return 1.0
-        return (3.0 if group == HISTORY else 10.0) * self.side * self.groups.get(group, 1.0)
-
-
-def growth(mass: np.ndarray, typical: float) -> np.ndarray:
-    """How the penalty grows with a feature's rows: nearly as their square root, from 1 at the `typical` number."""
-    return np.sqrt(0.25 + 0.75 * mass / typical).astype(np.float32)
-
-
-def strength(mass: np.ndarray) -> np.ndarray:
-    """The `growth` of each of a set of features; one with no rows counts as the rarest."""
-    seen = mass[mass > 0] if mass.any() else np.ones(1)
-    return growth(np.maximum(mass, seen.min()), seen.mean())
-
-
-def key(rng: np.random.Generator) -> int:
-    """A seed for a kernel's stream of random numbers."""
-    return int(rng.integers(1 << 62))
-
-
-def normals(rng: np.random.Generator, *shape: int) -> np.ndarray:
-    out = np.empty(shape, np.float32)
-    fill_normal(key(rng), 0, out.reshape(-1))
-    return out
-
-
-def pack(w: np.ndarray, V: np.ndarray) -> np.ndarray:
-    packed = aligned(len(w), V.shape[1] + LANES)
-    packed[:, : V.shape[1]], packed[:, V.shape[1]] = V, w
-    return packed
-
-
-class Spread:
-    """The precision matrix that a group of features shares, under a Wishart hyperprior."""
-
-    def __init__(self, rank: int, variance: float = 1.0, trust: float | None = None) -> None:
-        """The hyperprior expects independent factors of this `variance`, and counts as `trust`
-        features. With None it counts as hardly any, and the variance is learned as well."""
-        self.width, self.freedom, self.firm = padded(rank), rank + (trust or 2), trust is not None
-        self.used = np.array([*range(rank), self.width])
-        self.pairs = np.ix_(self.used, self.used)
-        self.initial = np.array([variance] * rank + [0.1])
-        self.expected = self.initial.copy()
-        self.set(np.diag(1 / self.expected))
-
-    def set(self, precision: np.ndarray) -> None:
-        self.compact = precision
-        self.precision = np.zeros((self.width + 1, self.width + 1), np.float32)
-        self.precision[self.pairs] = precision
-
-    def fix(self, penalties: Penalties, group: str) -> None:
-        diagonal = [penalties.factors] * (len(self.used) - 1) + [penalties.biases]
-        self.set(penalties.groups.get(group, 1.0) * np.diag(diagonal))
-
-    def scatter(self, packed: np.ndarray) -> np.ndarray:
-        return (packed.T @ packed)[self.pairs].astype(np.float64)
-
-    def draw(self, scatter: np.ndarray, count: float, rng: np.random.Generator) -> None:
-        """Bartlett's construction of the posterior Wishart, given the scatter of `count` departures."""
-        size = len(self.used)
-        scale = scatter + np.diag(self.expected * self.freedom + 1e-5 * np.diag(scatter))
-        root = np.tril(rng.standard_normal((size, size)), -1)
-        np.fill_diagonal(root, np.sqrt(rng.chisquare(self.freedom + count - np.arange(size))))
-        root = np.linalg.solve(np.linalg.cholesky(scale).T, root)
-        self.set(root @ root.T)
-        for part in () if self.firm else (slice(-1), slice(-1, None)):
-            if len(pull := self.freedom * np.diag(self.compact)[part] / 2):
-                initial = self.initial[part][0]
-                expected = rng.gamma(self.freedom * len(pull) / 2) / (1 / (_REACH * initial) + pull.sum())
-                self.expected[part] = max(expected, initial / 1000)
-
-    @property
-    def restraint(self) -> np.ndarray:
-        """How hard the hyperprior resists a factor on the biases, and one on the pair terms."""
-        ratio = self.expected / (_REACH * self.initial)
-        return np.array([2 * ratio[-1], ratio[:-1].max(initial=0)])
-
-    def rescale(self, factors: np.ndarray) -> None:
-        """Follow packed parameters that have been multiplied by `factors`."""
-        self.expected *= factors[self.used] ** 2
-        self.set(self.compact / np.outer(factors[self.used], factors[self.used]))
-
-    def noise(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """`count` packed draws from the zero-mean normal with this precision."""
-        colour = np.zeros((len(self.used), self.width + LANES), np.float32)
-        colour[:, self.used] = np.linalg.inv(np.linalg.cholesky(self.compact))
-        return normals(rng, count, len(self.used)) @ colour
 
 
 class Columns:
@@ -137,7 +32,9 @@ class Columns:
         self.table, self.count, self.size = table, table.rows, len(table.column)
         self.spans = balanced(table.counts + 1, 1, 5e6, 5e6)
 
-    def regress(self, weight: np.ndarray, penalty: np.ndarray, noise: np.ndarray, effect: np.ndarray, residual: np.ndarray) -> None:
+    def regress(
+        self, weight: np.ndarray, penalty: np.ndarray, noise: np.ndarray, effect: np.ndarray, residual: np.ndarray
+    ) -> None:
         """See `recsys.kernels.regress.regress`."""
         for span in self.spans:
             regress(span.start, span.stop, self.table, weight, penalty, noise, effect, residual)
@@ -177,7 +74,9 @@ class Regression:
             own = slice(start, start + part.count)
             part.regress(self.weight, penalty[own], noise[own], self.effect[own], residual)
         if rng:
-            scatters = np.array([self.spread.scatter(part) for part in np.split(self.effect, np.cumsum(sizes[:-1], dtype=int))])
+            scatters = np.array(
+                [self.spread.scatter(part) for part in np.split(self.effect, np.cumsum(sizes[:-1], dtype=int))]
+            )
             scatter = self.spread.scatter(residual * np.sqrt(self.weight)[:, None])
             scatter += (self.penalty[:, None, None] * scatters).sum(0)
             self.spread.draw(scatter, float(self.weight.sum()) + len(self.effect), rng)
@@ -200,8 +99,9 @@ class BlockPrior:
     learns from, and would mark every new item as an unpopular one, so such entities use `cold` too.
     """
 
-    def __init__(self, block: Block, mass: np.ndarray, history: History | None, spread: Spread,
-                 penalties: Penalties | None) -> None:  # fmt: skip
+    def __init__(
+        self, block: Block, mass: np.ndarray, history: History | None, spread: Spread, penalties: Penalties | None
+    ) -> None:
         groups = {INTERCEPT: 1, **block.groups}
         columns = [Columns(with_intercept(block.features).transpose(sum(groups.values())))]
         self.strength = strength(mass) if penalties else np.ones(len(block), np.float32)
@@ -245,8 +145,14 @@ class BlockPrior:
         w[self.unseen], V[self.unseen] = mean[:, V.shape[1]], mean[:, : V.shape[1]]
 
 
-def update_blocks(priors: list[BlockPrior], starts: list[int], w: np.ndarray, V: np.ndarray,
-                  rng: np.random.Generator | None, threads: int) -> None:  # fmt: skip
+def update_blocks(
+    priors: list[BlockPrior],
+    starts: list[int],
+    w: np.ndarray,
+    V: np.ndarray,
+    rng: np.random.Generator | None,
+    threads: int,
+) -> None:
     """Update all the blocks' regressions, which are independent given the entities' parameters."""
     parameters = pack(w[: starts[len(priors)]], V[: starts[len(priors)]])
     tasks = [
@@ -262,8 +168,7 @@ def update_blocks(priors: list[BlockPrior], starts: list[int], w: np.ndarray, V:
 class FieldPrior:
     """The zero-mean prior of the rows' own features, with one precision for each field."""
 
-    def __init__(self, groups: dict[str, int], mass: np.ndarray, spread: Spread,
-                 penalties: Penalties | None) -> None:  # fmt: skip
+    def __init__(self, groups: dict[str, int], mass: np.ndarray, spread: Spread, penalties: Penalties | None) -> None:
         self.starts = offsets(list(groups.values()))
         self.kind = np.repeat(np.arange(len(groups), dtype=np.int32), list(groups.values()))
         self.spreads = [deepcopy(spread) for _ in groups]

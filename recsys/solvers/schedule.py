@@ -13,8 +13,9 @@ from recsys.data.encoded import Layout, Rows
 from recsys.kernels.grouping import group, shuffle
 from recsys.kernels.jit import Array
 from recsys.kernels.steps import Batch
+from recsys.solvers.chance import key
 from recsys.solvers.link import Link
-from recsys.solvers.priors import History, histories, key
+from recsys.solvers.priors import History, histories
 from recsys.solvers.terms import Terms
 
 MAX_SHARDS = 8  # averaging more copies than this slows learning more than it speeds an epoch

@@ -45,7 +45,9 @@ class FeatureSet:
         return cls(base, Members(indptr, order, np.zeros(0, np.float32), partners), None, rank, threads)
 
     @classmethod
-    def of_entries(cls, entries: Sparse, slots: np.ndarray, base: int, size: int, rank: int, threads: int) -> FeatureSet:
+    def of_entries(
+        cls, entries: Sparse, slots: np.ndarray, base: int, size: int, rank: int, threads: int
+    ) -> FeatureSet:
         indptr, row, value = entries.transpose(size)
         run_of = np.empty(size, np.int64)
         exclusive_runs(indptr, row, np.full(entries.rows, -1, np.int32), run_of)
@@ -59,22 +61,74 @@ class FeatureSet:
         """The weight of each feature's rows."""
         if weight is None:
             return np.diff(self.members.indptr).astype(np.float64)
-        return np.diff(np.concatenate([[0], np.cumsum(weight[self.members.row], dtype=np.float64)])[self.members.indptr])
+        return np.diff(
+            np.concatenate([[0], np.cumsum(weight[self.members.row], dtype=np.float64)])[self.members.indptr]
+        )
 
-    def update(self, targets: Targets, prior: Gaussians, w: np.ndarray, V: np.ndarray, noise: float = 0.0,
-               keep: float = 0.0, key: int = 0) -> None:  # fmt: skip
+    def update(
+        self,
+        targets: Targets,
+        prior: Gaussians,
+        w: np.ndarray,
+        V: np.ndarray,
+        noise: float = 0.0,
+        keep: float = 0.0,
+        key: int = 0,
+    ) -> None:
         """See `recsys.kernels.solve.solve`."""
 
         def work(span: slice) -> None:
-            solve(span.start, span.stop, self.base, self.rank, self.members, targets, prior,
-                  noise, keep, key, w, V, _NOTHING_SHARED, False, *workspace(V.shape[1]))  # fmt: skip
+            solve(
+                span.start,
+                span.stop,
+                self.base,
+                self.rank,
+                self.members,
+                targets,
+                prior,
+                noise,
+                keep,
+                key,
+                w,
+                V,
+                _NOTHING_SHARED,
+                False,
+                *workspace(V.shape[1]),
+            )
 
         for stage in self.stages:
             run(work, stage, self.threads)
 
-    def share(self, span: slice, shared: np.ndarray, targets: Targets, prior: Gaussians | None, w: np.ndarray,
-              V: np.ndarray, noise: float = 0.0, keep: float = 0.0, key: int = 0) -> None:  # fmt: skip
+    def share(
+        self,
+        span: slice,
+        shared: np.ndarray,
+        targets: Targets,
+        prior: Gaussians | None,
+        w: np.ndarray,
+        V: np.ndarray,
+        noise: float = 0.0,
+        keep: float = 0.0,
+        key: int = 0,
+    ) -> None:
         """Update the features of `span` from `shared` statistics or, with no prior, add to those."""
-        nothing = Gaussians(np.zeros((0, 0), np.float32), _NOTHING_SHARED, np.zeros(0, np.int32), np.zeros(0, np.float32))
-        solve(span.start, span.stop, self.base, self.rank, self.members, targets, prior or nothing,
-              noise, keep, key, w, V, shared, prior is None, *workspace(V.shape[1]))  # fmt: skip
+        nothing = Gaussians(
+            np.zeros((0, 0), np.float32), _NOTHING_SHARED, np.zeros(0, np.int32), np.zeros(0, np.float32)
+        )
+        solve(
+            span.start,
+            span.stop,
+            self.base,
+            self.rank,
+            self.members,
+            targets,
+            prior or nothing,
+            noise,
+            keep,
+            key,
+            w,
+            V,
+            shared,
+            prior is None,
+            *workspace(V.shape[1]),
+        )

@@ -10,8 +10,9 @@ import numpy as np
 
 from recsys.data.encoded import Layout, Rows
 from recsys.data.sparse import Sparse
+from recsys.solvers.penalties import Penalties
 from recsys.solvers.plan import Plan, Source, descents
-from recsys.solvers.priors import History, Penalties
+from recsys.solvers.priors import History
 from recsys.solvers.schedule import Schedule, Totals, shard_count
 from recsys.solvers.training import Solver
 

@@ -14,11 +14,12 @@ from recsys.data.encoded import Layout
 from recsys.kernels.jit import Array, aligned
 from recsys.kernels.solve import Gaussians
 from recsys.solvers.bursts import BurstEffects
+from recsys.solvers.chance import key, normals
 from recsys.solvers.link import Link
 from recsys.solvers.parameters import Parameters
-from recsys.solvers.priors import (
-    BlockPrior, FieldPrior, History, Penalties, Spread, growth, key, normals, pack, update_blocks,
-)
+from recsys.solvers.penalties import Penalties, growth
+from recsys.solvers.priors import BlockPrior, FieldPrior, History, update_blocks
+from recsys.solvers.spread import Spread, pack
 from recsys.solvers.terms import FactorTerms
 
 # Each draw lands on the far side of its conditional mean (Adler 1981). The chain then takes longer
@@ -69,7 +70,10 @@ class Sweeps:
             # Users and items of all kinds of ratings have factors of a similar size, and gain from a
             # firm prior so long as it cannot outweigh a small block.
             spreads = [Spread(rank, one_pair, np.clip(len(block) / 8, 70, 300)) for block in layout.blocks]
-        self.priors = [BlockPrior(*parts, penalties) for parts in zip(layout.blocks, rows.masses, rows.histories, spreads, strict=False)]
+        self.priors = [
+            BlockPrior(*parts, penalties)
+            for parts in zip(layout.blocks, rows.masses, rows.histories, spreads, strict=False)
+        ]
         self.fields = None
         if len(rows.masses) > len(layout.blocks):
             self.fields = FieldPrior(layout.groups, rows.masses[-1], Spread(rank, variance), penalties)

@@ -8,11 +8,20 @@ from recsys.kernels.bpr import bpr_steps
 from recsys.kernels.jit import Array, aligned, padded
 from recsys.parallel import balanced
 from recsys.progress import track
-from recsys.solvers.priors import key, normals
+from recsys.solvers.chance import key, normals
 
 
-def learn_tags(pairs: Array, posts: Sparse, shape: tuple[int, int, int], rank: int, epochs: int, negatives: int,
-               rate: float, reg: float, seed: int) -> tuple[Array, Array, Array]:  # fmt: skip
+def learn_tags(
+    pairs: Array,
+    posts: Sparse,
+    shape: tuple[int, int, int],
+    rank: int,
+    epochs: int,
+    negatives: int,
+    rate: float,
+    reg: float,
+    seed: int,
+) -> tuple[Array, Array, Array]:
     """The factors of the users, the items and the tags; see `recsys.kernels.bpr.bpr_steps`."""
     rng, width = np.random.default_rng(seed), padded(rank)
     users, items, tags = aligned(shape[0], width), aligned(shape[1], width), aligned(shape[2], 2, width)
@@ -25,8 +34,20 @@ def learn_tags(pairs: Array, posts: Sparse, shape: tuple[int, int, int], rank: i
     for epoch in track(range(epochs), "training", epochs):
         order, loss = rng.permutation(posts.rows), 0.0
         for span in balanced(posts.counts[order] * negatives * width, 1, 2e8, 2e8):
-            loss += bpr_steps(order[span], pairs, posts, lottery, negatives, rate * (1 - epoch / epochs), reg, key(rng),
-                              users, items, tags.reshape(shape[2], -1), *scratch)  # fmt: skip
+            loss += bpr_steps(
+                order[span],
+                pairs,
+                posts,
+                lottery,
+                negatives,
+                rate * (1 - epoch / epochs),
+                reg,
+                key(rng),
+                users,
+                items,
+                tags.reshape(shape[2], -1),
+                *scratch,
+            )
         if not np.isfinite(loss + tags.sum(dtype=np.float64)):
             raise InputError(f"training diverged in epoch {epoch + 1}: lower learning_rate")
     return users[:, :rank].copy(), items[:, :rank].copy(), tags[:, :, :rank].reshape(shape[2], -1).copy()

@@ -11,7 +11,7 @@ from recsys.kernels.jit import Array, aligned, padded
 from recsys.kernels.steps import Batch, Step
 from recsys.limits import MAX_FIELDS, MAX_RANK
 from recsys.parallel import run, spans
-from recsys.solvers.priors import normals
+from recsys.solvers.chance import normals
 from recsys.stored import require, require_array, stored
 
 NO_SUMS = np.zeros((0, 0), np.float32)
@@ -41,7 +41,9 @@ class FactorTerms:
         V[:, : self.rank] = normals(rng, count, self.rank) * (0.1 / (max(self.rank, 1) * max(features - 1, 1)) ** 0.5)
         return V
 
-    def scores(self, slots: Array, entries: Sparse, w: Array, V: Array, threads: int = 1, sums: Array = NO_SUMS) -> Array:
+    def scores(
+        self, slots: Array, entries: Sparse, w: Array, V: Array, threads: int = 1, sums: Array = NO_SUMS
+    ) -> Array:
         """(draws, rows), without an intercept, for w (draws, slots) and V (draws, slots, width)."""
         from recsys.kernels.score import score_rows
 
@@ -53,7 +55,9 @@ class FactorTerms:
             run(lambda span: score_rows(span.start, slots, entries, w, V, sums, out[0, span][None]), tasks, threads)
         return out
 
-    def steps(self, runs: Array, batch: Batch, step: Step, anchors: tuple[Array, Array], w: Array, V: Array, state: Array) -> float:
+    def steps(
+        self, runs: Array, batch: Batch, step: Step, anchors: tuple[Array, Array], w: Array, V: Array, state: Array
+    ) -> float:
         from recsys.kernels.fm import fm_steps
 
         return fm_steps(runs, batch, step, *anchors, w, V, state, aligned(1, self.width), aligned(1, self.width))
@@ -79,7 +83,9 @@ class _FlatTerms:
         run(lambda rows: self._call(rows, batch, _SCORING, w[0], V[0], state, out), runs, threads)
         return out[None]
 
-    def steps(self, runs: Array, batch: Batch, step: Step, anchors: tuple[Array, Array], w: Array, V: Array, state: Array) -> float:
+    def steps(
+        self, runs: Array, batch: Batch, step: Step, anchors: tuple[Array, Array], w: Array, V: Array, state: Array
+    ) -> float:
         return self._call(runs, batch, step, w, V, state, _NOTHING)
 
 

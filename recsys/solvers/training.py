@@ -15,7 +15,7 @@ from recsys.kernels.jit import compiling
 from recsys.measures import auc, log_loss, rmse
 from recsys.progress import track
 from recsys.solvers.parameters import Parameters, Table
-from recsys.solvers.priors import Penalties
+from recsys.solvers.penalties import Penalties
 from recsys.solvers.sweeps import Sweeps
 
 Trace = list[dict[str, float]]
@@ -118,8 +118,14 @@ class Outcome:
     trace: Trace = field(default_factory=list)
 
 
-def optimise(solver: Solver, penalties: Penalties, epochs: int, watch: Watch | None = None,
-             patience: int | None = None, on_best: Callable[[Outcome], None] | None = None) -> Outcome:  # fmt: skip
+def optimise(
+    solver: Solver,
+    penalties: Penalties,
+    epochs: int,
+    watch: Watch | None = None,
+    patience: int | None = None,
+    on_best: Callable[[Outcome], None] | None = None,
+) -> Outcome:
     """Run `epochs`, or stop once `patience` of them have failed to improve on the held-out rows."""
     outcome, stale = Outcome(penalties), 0
     for record in _epochs(solver, epochs, "training", outcome.trace):
@@ -137,7 +143,9 @@ def optimise(solver: Solver, penalties: Penalties, epochs: int, watch: Watch | N
     return outcome
 
 
-def choose_penalties(attempt: Callable[[Penalties], Outcome], start: Penalties, strides: Mapping[str, float]) -> Outcome:
+def choose_penalties(
+    attempt: Callable[[Penalties], Outcome], start: Penalties, strides: Mapping[str, float]
+) -> Outcome:
     """Search each penalty in turn, multiplying or dividing by its stride while that pays."""
     best = attempt(start)
     for name in track(strides, "choosing penalties", len(strides)):

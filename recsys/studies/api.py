@@ -39,7 +39,11 @@ def _with_and_without_features(models: Any, data: Dataset, others_too: bool) -> 
     """Before each model that may use features, the same model on the ids alone."""
     given, listed = entrants(MODELS if models is None else models), []
     for entrant in given:
-        uses = isinstance(entrant.model, FactorModel) and not isinstance(entrant.model, MF) if entrant.is_ours else others_too
+        uses = (
+            isinstance(entrant.model, FactorModel) and not isinstance(entrant.model, MF)
+            if entrant.is_ours
+            else others_too
+        )
         twin = entrant.name + IDS_ONLY
         if uses and data.feature_columns and entrant.without is not None and all(other.name != twin for other in given):
             listed.append(replace(entrant, name=twin, without=None))
@@ -47,10 +51,22 @@ def _with_and_without_features(models: Any, data: Dataset, others_too: bool) -> 
     return listed
 
 
-def sparsity(data: Any, models: Any = None, *, densities: Sequence[float] | None = None,
-             user_counts: Sequence[int] | None = None, item_counts: Sequence[int] | None = None,
-             block: Sequence[int] | None = None, test_size: float = 0.2, repeats: int = 3, seed: int = 0,
-             tune: int = 0, out: StrPath | None = None, jobs: int | None = None, client: Any = None) -> Study:  # fmt: skip
+def sparsity(
+    data: Any,
+    models: Any = None,
+    *,
+    densities: Sequence[float] | None = None,
+    user_counts: Sequence[int] | None = None,
+    item_counts: Sequence[int] | None = None,
+    block: Sequence[int] | None = None,
+    test_size: float = 0.2,
+    repeats: int = 3,
+    seed: int = 0,
+    tune: int = 0,
+    out: StrPath | None = None,
+    jobs: int | None = None,
+    client: Any = None,
+) -> Study:
     """Error against density, and against the number of users and items (Lee, Sun and Lebanon 2012).
 
     Args:
@@ -62,14 +78,29 @@ def sparsity(data: Any, models: Any = None, *, densities: Sequence[float] | None
     data = training_rows(data)
     data = data if block is None else densest_block(data, block)
     design = Sparsity(data, densities, (user_counts, item_counts), test_size, seed)
-    settings = {"seed": seed, "test_size": test_size, "fewest_users_and_items": [int(core.sum()) for core in design.core]}
+    settings = {
+        "seed": seed,
+        "test_size": test_size,
+        "fewest_users_and_items": [int(core.sum()) for core in design.core],
+    }
     chosen = _with_and_without_features(models, data, others_too=False)
     return run_study("sparsity", data, Setup(design, tune, False), chosen, settings, repeats, out, jobs, client)
 
 
-def cold_start(data: Any, models: Any = None, *, new: Sequence[str] = ("users", "items", "both"),
-               known: Sequence[int] = (0, 1, 2, 5, 10, 20), cohort: float = 0.2, repeats: int = 3, seed: int = 0,
-               tune: int = 0, out: StrPath | None = None, jobs: int | None = None, client: Any = None) -> Study:  # fmt: skip
+def cold_start(
+    data: Any,
+    models: Any = None,
+    *,
+    new: Sequence[str] = ("users", "items", "both"),
+    known: Sequence[int] = (0, 1, 2, 5, 10, 20),
+    cohort: float = 0.2,
+    repeats: int = 3,
+    seed: int = 0,
+    tune: int = 0,
+    out: StrPath | None = None,
+    jobs: int | None = None,
+    client: Any = None,
+) -> Study:
     """Error for newcomers against the number of their ratings that the model knows.
 
     Args:
@@ -83,25 +114,58 @@ def cold_start(data: Any, models: Any = None, *, new: Sequence[str] = ("users", 
     return run_study("cold-start", data, Setup(design, tune, False), chosen, settings, repeats, out, jobs, client)
 
 
-def solvers(data: Any, model: Any = "fm", *, by: str | None = None, repeats: int = 1, seed: int = 0,
-            out: StrPath | None = None, jobs: int | None = None, client: Any = None) -> Study:  # fmt: skip
+def solvers(
+    data: Any,
+    model: Any = "fm",
+    *,
+    by: str | None = None,
+    repeats: int = 1,
+    seed: int = 0,
+    out: StrPath | None = None,
+    jobs: int | None = None,
+    client: Any = None,
+) -> Study:
     """Error against epochs and against time, for one model, MF or FM, under each solver."""
     require_whole("seed", seed, 0)
     data, (entrant,) = training_rows(data), entrants([model])
     if not isinstance(entrant.model, FM | MF):
         raise InputError("the solver study needs MF or FM")
-    variants = {solver: type(entrant.model)(**entrant.model.get_params() | {"solver": solver}) for solver in SOLVERS}
+    variants = {solver: entrant.fresh().set_params(solver=solver) for solver in SOLVERS}
     chosen = [replace(each, without=entrant.without) for each in entrants(variants)]
     train, test, how = usual_split(data, by, seed)
-    return run_study("solvers", data, Setup(OneSplit(train, test), 0, True), chosen, {"seed": seed, "split": how}, repeats, out, jobs, client)
+    return run_study(
+        "solvers",
+        data,
+        Setup(OneSplit(train, test), 0, True),
+        chosen,
+        {"seed": seed, "split": how},
+        repeats,
+        out,
+        jobs,
+        client,
+    )
 
 
-def ablation(data: Any, model: Any = "fm", *, by: str | None = None, repeats: int = 3, seed: int = 0, tune: int = 0,
-             out: StrPath | None = None, jobs: int | None = None, client: Any = None) -> Study:  # fmt: skip
+def ablation(
+    data: Any,
+    model: Any = "fm",
+    *,
+    by: str | None = None,
+    repeats: int = 3,
+    seed: int = 0,
+    tune: int = 0,
+    out: StrPath | None = None,
+    jobs: int | None = None,
+    client: Any = None,
+) -> Study:
     """What each feature column, and FM's history, adds: alone to the ids, and last to all the rest."""
     require_whole("seed", seed, 0)
     data, (entrant,) = training_rows(data), entrants([model])
-    has_history = isinstance(entrant.model, FM) and data.has_pairs and (entrant.model.history or (entrant.model.history is None and entrant.model.solver != "sgd"))
+    has_history = (
+        isinstance(entrant.model, FM)
+        and data.has_pairs
+        and (entrant.model.history or (entrant.model.history is None and entrant.model.solver != "sgd"))
+    )
     groups = [*data.feature_columns, *["(history)"] * bool(has_history)]
     if not groups:
         raise InputError("the data has no feature columns to take away")
@@ -109,14 +173,33 @@ def ablation(data: Any, model: Any = "fm", *, by: str | None = None, repeats: in
     if data.has_pairs:
         variants |= {"ids": groups, **{f"ids and {group}": [g for g in groups if g != group] for group in groups}}
     chosen = [
-        Entrant(name, entrant.fresh().set_params(history=False) if "(history)" in gone else entrant.model, tuple(g for g in gone if g != "(history)"))
+        Entrant(
+            name,
+            entrant.fresh().set_params(history=False) if "(history)" in gone else entrant.model,
+            tuple(g for g in gone if g != "(history)"),
+        )
         for name, gone in variants.items()
     ]
     train, test, how = usual_split(data, by, seed)
-    return run_study("ablation", data, Setup(OneSplit(train, test), tune, False), chosen, {"seed": seed, "split": how}, repeats, out, jobs, client)
+    return run_study(
+        "ablation",
+        data,
+        Setup(OneSplit(train, test), tune, False),
+        chosen,
+        {"seed": seed, "split": how},
+        repeats,
+        out,
+        jobs,
+        client,
+    )
 
 
-STUDIES: dict[str, Callable[..., Study]] = {"sparsity": sparsity, "cold-start": cold_start, "solvers": solvers, "ablation": ablation}
+STUDIES: dict[str, Callable[..., Study]] = {
+    "sparsity": sparsity,
+    "cold-start": cold_start,
+    "solvers": solvers,
+    "ablation": ablation,
+}
 
 
 def from_toml(path: StrPath, **overrides: Any) -> Study:
@@ -143,7 +226,9 @@ def from_toml(path: StrPath, **overrides: Any) -> Study:
         described["out"] = path.parent / Path(str(described["out"])).expanduser()
     if isinstance(models := described.get("models"), dict):
         described["models"] = {
-            name: build(str(spec.get("model", name)), {k: v for k, v in spec.items() if k != "model"}) if isinstance(spec, dict) else spec
+            name: build(str(spec.get("model", name)), {k: v for k, v in spec.items() if k != "model"})
+            if isinstance(spec, dict)
+            else spec
             for name, spec in models.items()
         }
     return STUDIES[kind](load(options.pop("path"), **options), **described | overrides)

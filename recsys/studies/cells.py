@@ -40,7 +40,10 @@ def _unit_sums(test: Dataset, losses: dict[str, np.ndarray]) -> dict[str, list[f
     """Each loss, and the weight, summed for each user."""
     unit = Vocabulary.learn(test.frame["user"])[1] if "user" in test.frame else np.arange(len(test))
     weight = np.ones(len(test)) if test.weights is None else test.weights
-    sums = {name: np.bincount(unit % MOST_UNITS, weight * loss) for name, loss in (losses | {"weight": np.ones(len(test))}).items()}
+    sums = {
+        name: np.bincount(unit % MOST_UNITS, weight * loss)
+        for name, loss in (losses | {"weight": np.ones(len(test))}).items()
+    }
     return {name: [float(f"{value:.7g}") for value in values] for name, values in sums.items()}
 
 
@@ -63,8 +66,13 @@ def _measure(model: Any, train: Dataset, test: Dataset) -> dict[str, Any]:
         row["cold_share"] = 1 - float(warm.mean())
         warm &= True if weight is None else weight > 0
         for measure in (mae, rmse) if test.schema.is_ratings and warm.any() else ():
-            row[f"{measure.__name__}_warm"] = measure(y[warm], predicted[warm], None if weight is None else weight[warm])
-    return {"rows": [row | {"train_rows": len(train), "test_rows": len(test)} | seconds], "sums": _unit_sums(test, losses)}
+            row[f"{measure.__name__}_warm"] = measure(
+                y[warm], predicted[warm], None if weight is None else weight[warm]
+            )
+    return {
+        "rows": [row | {"train_rows": len(train), "test_rows": len(test)} | seconds],
+        "sums": _unit_sums(test, losses),
+    }
 
 
 def _trace(model: Any, train: Dataset, test: Dataset) -> dict[str, Any]:
@@ -72,7 +80,9 @@ def _trace(model: Any, train: Dataset, test: Dataset) -> dict[str, Any]:
     if model._solver != "mcmc":
         chosen = model.fit(train).chosen_
         chosen["epochs"] = model.epochs or max(2 * chosen["epochs"], 20)
-        model.set_params(**{name: value for name, value in chosen.items() if name in model.get_params()}, early_stopping=False)
+        model.set_params(
+            **{name: value for name, value in chosen.items() if name in model.get_params()}, early_stopping=False
+        )
     trace = model.fit(train, validation=test).trace_
     names = {"validation": "rmse" if not test.schema.binary else "logloss", "loss": "train_loss"}
     return {"rows": trace[["epoch", "seconds", *names]].rename(columns=names).to_dict("records"), "sums": {}}
@@ -89,8 +99,13 @@ def run_cell(setup: Setup, cell: Cell) -> tuple[str, dict[str, Any]]:
             if setup.trials:
                 from recsys.evaluation.tuning import tune
 
-                tuning = tune(model, train, setup.trials, metric="mae" if test.schema.is_ratings else None, seed=cell.repeat)
-                model, tuned = tuning.model, {"tuned": ":".join(f"{name}={value}" for name, value in tuning.settings.items())}
+                tuning = tune(
+                    model, train, setup.trials, metric="mae" if test.schema.is_ratings else None, seed=cell.repeat
+                )
+                model, tuned = (
+                    tuning.model,
+                    {"tuned": ":".join(f"{name}={value}" for name, value in tuning.settings.items())},
+                )
             result = (_trace if setup.traced else _measure)(model, train, test)
     except Exception as error:
         return cell.key, {"rows": [{"error": f"{type(error).__name__}: {error}"}], "sums": {}}

@@ -26,14 +26,17 @@ class Design(Protocol):
 
 def _pairs(data: Dataset) -> np.ndarray:
     if not data.has_pairs or not len(data):
-        raise InputError("this study needs rows with a user and an item; name those columns with the user and item options")
+        raise InputError(
+            "this study needs rows with a user and an item; name those columns with the user and item options"
+        )
     return Catalog.learn(data).pairs
 
 
 def _numbers(values: Sequence[Any], what: str, kinds: str, low: float) -> list[Any]:
+    wanted = "numbers above 0" if "f" in kinds else f"whole numbers from {low}"
     array = np.atleast_1d(values)
     if array.ndim != 1 or not len(array) or array.dtype.kind not in kinds or not (array >= low).all():
-        raise InputError(f"{what} must be a list of {'numbers above 0' if 'f' in kinds else f'whole numbers from {low}'}, not {values!r}")
+        raise InputError(f"{what} must be a list of {wanted}, not {values!r}")
     return np.unique(array).tolist()
 
 
@@ -54,8 +57,14 @@ class Sparsity:
     and items that every training set has.
     """
 
-    def __init__(self, data: Dataset, densities: Sequence[float] | None, counts: Sequence[Sequence[int] | None],
-                 test_size: float, seed: int) -> None:  # fmt: skip
+    def __init__(
+        self,
+        data: Dataset,
+        densities: Sequence[float] | None,
+        counts: Sequence[Sequence[int] | None],
+        test_size: float,
+        seed: int,
+    ) -> None:
         self.data, self.seed, self.pairs = data, seed, _pairs(data)
         self.shape = (self.pairs.max(0) + 1).tolist()
         held = splits.held_out(data, test_size, "pair", seed)
@@ -71,7 +80,10 @@ class Sparsity:
                 f"the data cannot supply a density of {densities[-1]:g}: with the test rows held out, the highest "
                 f"is {shown:g}. A block of the most active users and items is denser"
             )
-        sizes = [[total] if given is None else _numbers(given, f"{role} counts", "i", 1) for given, total, role in zip(counts, self.shape, ROLES, strict=True)]
+        sizes = [
+            [total] if given is None else _numbers(given, f"{role} counts", "i", 1)
+            for given, total, role in zip(counts, self.shape, ROLES, strict=True)
+        ]
         for role, wanted, total in zip(ROLES, sizes, self.shape, strict=True):
             if wanted[-1] > total:
                 raise InputError(f"the data cannot supply {wanted[-1]:,} {role}s: it has {total:,}")
@@ -85,7 +97,9 @@ class Sparsity:
 
     def split(self, condition: Condition, repeat: int) -> tuple[Dataset, Dataset]:
         rng = np.random.default_rng([self.seed, 2, repeat])
-        kept = rng.permutation(self.pair.max() + 1)[self.pair] < max(round(condition["density"] * self.shape[0] * self.shape[1]), 1)
+        kept = rng.permutation(self.pair.max() + 1)[self.pair] < max(
+            round(condition["density"] * self.shape[0] * self.shape[1]), 1
+        )
         for b, count in enumerate((condition["users"], condition["items"])):
             rank = np.argsort(np.argsort(rng.random(self.shape[b]) - self.core[b]))
             kept &= rank[self.pairs[self.pool, b]] < count
@@ -121,7 +135,9 @@ class ColdStart:
         rank[order] = np.arange(len(pairs)) - np.searchsorted(owner, owner)
         return rank
 
-    def _plan(self, sides: tuple[int, ...], most: int, cohort: float) -> tuple[np.ndarray, dict[int, np.ndarray], np.ndarray]:
+    def _plan(
+        self, sides: tuple[int, ...], most: int, cohort: float
+    ) -> tuple[np.ndarray, dict[int, np.ndarray], np.ndarray]:
         """(which pairs always train, each side's reserve, which pairs test)"""
         rng, member = np.random.default_rng([self.seed, *sides]), {}
         for b in sides:
@@ -129,7 +145,9 @@ class ColdStart:
             eligible = np.flatnonzero(np.bincount(self.pairs[:, b]) >= needed)
             if len(eligible) < 2:
                 raise InputError(f"too few {ROLES[b]}s have the {needed} ratings that this study needs; lower known")
-            member[b] = np.isin(self.pairs[:, b], rng.choice(eligible, max(int(cohort * len(eligible)), 1), replace=False))
+            member[b] = np.isin(
+                self.pairs[:, b], rng.choice(eligible, max(int(cohort * len(eligible)), 1), replace=False)
+            )
         involved = np.sum(list(member.values()), axis=0)
         reserve, test = {}, involved == len(sides)
         for b in sides:

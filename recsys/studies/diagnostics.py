@@ -22,7 +22,10 @@ def plot_trace(model: Any, path: StrPath | None = None) -> Figure:
     watched = "AUC" if model.monitor == "auc" else "log loss" if model.learned_.schema.binary else "RMSE"
     labels = {"loss": f"training {loss}", "noise": "noise (standard deviation)", "validation": f"validation {watched}"}
     columns = [column for column in labels if column in trace]
-    with panels(len(columns), f"{type(model).__name__} by {model.learned_.solver.upper()}", width=3.6, height=3.2) as (figure, row):
+    with panels(len(columns), f"{type(model).__name__} by {model.learned_.solver.upper()}", width=3.6, height=3.2) as (
+        figure,
+        row,
+    ):
         for axes, column in zip(row, columns, strict=True):
             axes.plot(trace["epoch"], trace[column], color="black")
             axes.set(xlabel="epoch", ylabel=labels[column])
@@ -43,7 +46,12 @@ def plot_calibration(model: Any, test: Any, path: StrPath | None = None, *, bins
         top = 0.0
         for number, level in list(enumerate(levels))[data.schema.binary :]:
             table = calibration(data.y == level, probabilities[:, number], bins)
-            axes.plot(table["predicted"], table["observed"], gid="click" if data.schema.binary else f"rating {level:g}", **look(number))
+            axes.plot(
+                table["predicted"],
+                table["observed"],
+                gid="click" if data.schema.binary else f"rating {level:g}",
+                **look(number),
+            )
             top = max(top, table["predicted"].max(), table["observed"].max())
         axes.plot([0, top], [0, top], color="black", linewidth=0.6)
         axes.set(xlabel="predicted probability", ylabel="observed frequency", aspect="equal")

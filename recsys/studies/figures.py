@@ -19,7 +19,9 @@ def _curves(axes: Any, study: Study, table: pd.DataFrame, x: str, metric: str) -
     for number, model in enumerate(study.models):
         rows = table[table["model"] == model].sort_values(x)
         axes.plot(rows[x], rows[metric], gid=model, **look(number))
-        axes.fill_between(rows[x], rows[f"{metric}_low"], rows[f"{metric}_high"], color=look(number)["color"], alpha=0.1, linewidth=0)
+        axes.fill_between(
+            rows[x], rows[f"{metric}_low"], rows[f"{metric}_high"], color=look(number)["color"], alpha=0.1, linewidth=0
+        )
     axes.set_ylabel(LABELS[metric])
 
 
@@ -32,7 +34,10 @@ def _sparsity(study: Study) -> dict[str, Figure]:
     for axis, conditions in study.curves().items():
         table = summary[[tuple(row) in conditions for row in summary[study.conditions].itertuples(index=False)]]
         metrics = study.metrics[:2]
-        with panels(len(metrics), _title(study, f"error against {axis}, with 95% bands"), share_y=True) as (made[axis], row):
+        with panels(len(metrics), _title(study, f"error against {axis}, with 95% bands"), share_y=True) as (
+            made[axis],
+            row,
+        ):
             for axes, metric in zip(row, metrics, strict=True):
                 _curves(axes, study, table, axis, metric)
                 log_x(axes, percent=axis == "density")
@@ -43,7 +48,10 @@ def _sparsity(study: Study) -> dict[str, Figure]:
 def _cold_start(study: Study) -> dict[str, Figure]:
     scenarios = list(study.summary.groupby("new", sort=False))
     known = sorted(set(study.summary["known"]))
-    with panels(len(scenarios), _title(study, "error for newcomers, with 95% bands"), width=3.8, share_y=True) as (figure, row):
+    with panels(len(scenarios), _title(study, "error for newcomers, with 95% bands"), width=3.8, share_y=True) as (
+        figure,
+        row,
+    ):
         for axes, (new, table) in zip(row, scenarios, strict=True):
             _curves(axes, study, table.assign(place=np.searchsorted(known, table["known"])), "place", study.metrics[0])
             axes.set_xticks(range(len(known)), known)
@@ -72,7 +80,9 @@ def _ablation(study: Study) -> dict[str, Figure]:
     sides = [("all", "without ", "rise when taken from all"), ("ids", "ids and ", "change when added to the ids")]
     sides = [side for side in sides if side[0] in study.models]
     height = 1.6 + 0.28 * len(study.models) / len(sides)
-    with panels(len(sides), _title(study, f"what each group does to the {LABELS[study.metrics[0]]}"), height=height) as (figure, row):
+    with panels(
+        len(sides), _title(study, f"what each group does to the {LABELS[study.metrics[0]]}"), height=height
+    ) as (figure, row):
         for axes, (reference, prefix, label) in zip(row, sides, strict=True):
             rows = table[(table["other"] == reference) & table["model"].str.startswith(prefix)]
             places = -np.arange(len(rows))
@@ -86,4 +96,6 @@ def _ablation(study: Study) -> dict[str, Figure]:
 
 
 def figures(study: Study) -> dict[str, Figure]:
-    return {"sparsity": _sparsity, "cold-start": _cold_start, "solvers": _solvers, "ablation": _ablation}[study.kind](study)
+    return {"sparsity": _sparsity, "cold-start": _cold_start, "solvers": _solvers, "ablation": _ablation}[study.kind](
+        study
+    )

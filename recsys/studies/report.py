@@ -44,7 +44,11 @@ def write_report(study: Study, folder: Path) -> None:
     sections = dict(_SECTIONS)
     if study.kind == "solvers":
         sections["summary"] = "Best epoch", "Where each solver's test error was lowest."
-    tables = [(title, note, *_folded(table)) for name, (title, note) in sections.items() if len(table := getattr(study, name))]
-    template = Environment(autoescape=True).from_string(files("recsys.studies").joinpath("report.html").read_text("utf-8"))
+    tables = [
+        (title, note, *_folded(table)) for name, (title, note) in sections.items() if len(table := getattr(study, name))
+    ]
+    template = Environment(autoescape=True).from_string(
+        files("recsys.studies").joinpath("report.html").read_text("utf-8")
+    )
     page = template.render(manifest=study.manifest, images=images, tables=tables, metric=LABELS[study.metrics[0]])
     write_text(folder / "report.html", page)

@@ -31,7 +31,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     except (OSError, ValueError, LookupError, TypeError):
         raise InputError(f"{folder} has no readable {MANIFEST}, so it is not a study's folder") from None
     if newer:
-        raise InputError(f"{folder} has format {manifest['format']}, but this recsys reads up to {FORMAT}; upgrade recsys")
+        raise InputError(
+            f"{folder} has format {manifest['format']}, but this recsys reads up to {FORMAT}; upgrade recsys"
+        )
     return manifest
 
 
@@ -46,7 +48,9 @@ def load_study(folder: StrPath) -> Study:
     """The study in a folder, with the cells that have finished."""
     folder = Path(folder).expanduser()
     manifest = read_manifest(folder)
-    return Study(manifest, {cell["key"]: result for cell in manifest["cells"] if (result := read_cell(folder, cell["key"]))})
+    return Study(
+        manifest, {cell["key"]: result for cell in manifest["cells"] if (result := read_cell(folder, cell["key"]))}
+    )
 
 
 def _interval(name: str, samples: np.ndarray) -> dict[str, float]:
@@ -69,7 +73,11 @@ class Study:
     @cached_property
     def results(self) -> pd.DataFrame:
         """A row for each model, condition and repeat; in a solver study, for each epoch too."""
-        rows = [{k: v for k, v in cell.items() if k != "key"} | row for cell, result in self._finished() for row in result["rows"]]
+        rows = [
+            {k: v for k, v in cell.items() if k != "key"} | row
+            for cell, result in self._finished()
+            for row in result["rows"]
+        ]
         return pd.DataFrame(rows, columns=None if rows else ["model", *self.conditions, "repeat"])
 
     @property
@@ -104,7 +112,10 @@ class Study:
             return (means * resampled(len(repeats), 1)).mean(1)
 
         return {
-            condition: {model: {metric: samples(repeats, metric) for metric in self.metrics} for model, repeats in models.items()}
+            condition: {
+                model: {metric: samples(repeats, metric) for metric in self.metrics}
+                for model, repeats in models.items()
+            }
             for condition, models in grouped.items()
         }
 
@@ -122,7 +133,8 @@ class Study:
             return means.loc[means.groupby("model", sort=False)[self.metrics[0]].idxmin()].reset_index(drop=True)
         means = worked.groupby(["model", *self.conditions], sort=False).mean(numeric_only=True).reset_index()
         bands = [
-            {"model": model, **self._named(condition)} | {k: v for metric, each in metrics.items() for k, v in _interval(metric, each).items()}
+            {"model": model, **self._named(condition)}
+            | {k: v for metric, each in metrics.items() for k, v in _interval(metric, each).items()}
             for condition, models in self._samples.items()
             for model, metrics in models.items()
         ]
@@ -133,11 +145,18 @@ class Study:
     def differences(self) -> pd.DataFrame:
         """`model`'s error less that of `other`, on the same users and training sets."""
         metric = self.metrics[0]
-        return pd.DataFrame([
-            {**self._named(condition), "model": b, "other": a, **_interval("difference", models[b][metric] - models[a][metric])}
-            for condition, models in self._samples.items()
-            for a, b in combinations(models, 2)
-        ])  # fmt: skip
+        return pd.DataFrame(
+            [
+                {
+                    **self._named(condition),
+                    "model": b,
+                    "other": a,
+                    **_interval("difference", models[b][metric] - models[a][metric]),
+                }
+                for condition, models in self._samples.items()
+                for a, b in combinations(models, 2)
+            ]
+        )
 
     @cached_property
     def best(self) -> pd.DataFrame:
@@ -171,8 +190,12 @@ class Study:
                 if len(points) > 1:
                     x = np.array([c[self.conditions.index(axis)] for c in points], float)
                     y = np.array([self._samples[c][model][self.metrics[0]] for c in points])
-                    straight, doubling = ((z - z.mean()) @ y / ((z - z.mean()) @ (z - z.mean())) for z in (x, np.log2(x)))
-                    rows.append({"axis": axis, "model": model, **_interval("slope", straight), "per_doubling": doubling[0]})
+                    straight, doubling = (
+                        (z - z.mean()) @ y / ((z - z.mean()) @ (z - z.mean())) for z in (x, np.log2(x))
+                    )
+                    rows.append(
+                        {"axis": axis, "model": model, **_interval("slope", straight), "per_doubling": doubling[0]}
+                    )
         return pd.DataFrame(rows)
 
     def figures(self) -> dict[str, Any]:
@@ -195,4 +218,6 @@ class Study:
         write_report(self, folder)
 
     def __repr__(self) -> str:
-        return f"<Study {self.kind} of {self.manifest['data']}: {len(self.models)} models, {len(self.results):,} results>"
+        return (
+            f"<Study {self.kind} of {self.manifest['data']}: {len(self.models)} models, {len(self.results):,} results>"
+        )

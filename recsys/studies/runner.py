@@ -29,7 +29,11 @@ def _claim(out: Path, manifest: dict[str, Any]) -> None:
     """Make `out` this study's folder, unless that would overwrite anything else."""
     if (out / MANIFEST).exists():
         earlier = read_manifest(out)
-        for what, name in (("another kind of study", "kind"), ("a study of other data", "fingerprint"), ("a study with other settings", "settings")):
+        for what, name in (
+            ("another kind of study", "kind"),
+            ("a study of other data", "fingerprint"),
+            ("a study with other settings", "settings"),
+        ):
             if earlier[name] != manifest[name]:
                 raise InputError(f"{out} holds {what} ({earlier[name]}); choose another folder, or delete that one")
     elif out.exists() and not out.is_dir():
@@ -45,8 +49,17 @@ def require_whole(name: str, value: Any, low: int) -> None:
         raise InputError(f"{name} must be a whole number from {low}, not {value!r}")
 
 
-def run_study(kind: str, data: Dataset, setup: Setup, models: list[Entrant], settings: dict[str, Any], repeats: int,
-              out: StrPath | None, jobs: int | None, client: Any) -> Study:  # fmt: skip
+def run_study(
+    kind: str,
+    data: Dataset,
+    setup: Setup,
+    models: list[Entrant],
+    settings: dict[str, Any],
+    repeats: int,
+    out: StrPath | None,
+    jobs: int | None,
+    client: Any,
+) -> Study:
     """`settings`: all that the cells depend on, beside the data, the models and the conditions."""
     require_whole("repeats", repeats, 1)
     require_whole("tune", setup.trials, 0)
@@ -57,27 +70,46 @@ def run_study(kind: str, data: Dataset, setup: Setup, models: list[Entrant], set
 
         for entrant in models:
             require_tunable(entrant.fresh())
-    shared = {"kind": kind, "fingerprint": data.fingerprint(), "settings": json.loads(json.dumps(settings | {"tune": setup.trials}))}
+    shared = {
+        "kind": kind,
+        "fingerprint": data.fingerprint(),
+        "settings": json.loads(json.dumps(settings | {"tune": setup.trials})),
+    }
     described = {entrant.name: entrant.describe() for entrant in models}
     cells = [
-        Cell(_digest([shared, recsys.__version__, described[entrant.name], condition, repeat]), entrant, condition, repeat)
+        Cell(
+            _digest([shared, recsys.__version__, described[entrant.name], condition, repeat]),
+            entrant,
+            condition,
+            repeat,
+        )
         for entrant in models
         for condition in setup.design.conditions
         for repeat in range(repeats)
     ]
     versions = {"recsys": recsys.__version__, "python": platform.python_version()}
     manifest = {
-        "format": FORMAT, **shared, "data": repr(data).removeprefix("<Dataset ").removesuffix(">"), "repeats": repeats, "models": described,
+        "format": FORMAT,
+        **shared,
+        "data": repr(data).removeprefix("<Dataset ").removesuffix(">"),
+        "repeats": repeats,
+        "models": described,
         "versions": versions | {name: version(name) for name in ("numpy", "pandas", "numba")},
         "cells": [{"key": c.key, "model": c.entrant.name, **c.condition, "repeat": c.repeat} for c in cells],
-    }  # fmt: skip
+    }
     folder, done = None if out is None else Path(out).expanduser(), {}
     if folder:
         _claim(folder, manifest)
-        done = {cell.key: result for cell in cells if (result := read_cell(folder, cell.key)) and "error" not in result["rows"][0]}
+        done = {
+            cell.key: result
+            for cell in cells
+            if (result := read_cell(folder, cell.key)) and "error" not in result["rows"][0]
+        }
     # The last models and conditions tend to be the slowest, and starting with them leaves no straggler.
     waiting = list({cell.key: cell for cell in reversed(cells) if cell.key not in done}.values())
-    for key, result in track(run_jobs(run_cell, setup, waiting, thread_count(jobs), client), f"{kind} study", len(waiting)):
+    for key, result in track(
+        run_jobs(run_cell, setup, waiting, thread_count(jobs), client), f"{kind} study", len(waiting)
+    ):
         done[key] = result
         if folder:
             write_text(folder / "cells" / f"{key}.json", json.dumps(result))

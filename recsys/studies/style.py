@@ -21,22 +21,41 @@ _COLOURS = ("#777777", "#D55E00", "#009E73", "#0072B2", "#000000", "#CC79A7", "#
 _MARKERS = "xs^DovP*"
 _DASHES = (":", "--", "-.", (0, (6, 1.5, 1, 1.5, 1, 1.5)), "-")
 _RC: dict[Any, Any] = {
-    "text.parse_math": False, "text.usetex": False, "axes.spines.top": False, "axes.spines.right": False,
-    "axes.grid": True, "grid.alpha": 0.25, "legend.frameon": False, "svg.hashsalt": "recsys", "font.size": 10,
-}  # fmt: skip
+    "text.parse_math": False,
+    "text.usetex": False,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "grid.alpha": 0.25,
+    "legend.frameon": False,
+    "svg.hashsalt": "recsys",
+    "font.size": 10,
+}
 LABELS = {
-    "mae": "MAE of the mean", "mae_median": "MAE of the median", "rmse": "RMSE", "logloss": "log loss",
-    "density": "density of the training ratings", "users": "users", "items": "items",
-}  # fmt: skip
+    "mae": "MAE of the mean",
+    "mae_median": "MAE of the median",
+    "rmse": "RMSE",
+    "logloss": "log loss",
+    "density": "density of the training ratings",
+    "users": "users",
+    "items": "items",
+}
 
 
 def look(number: int) -> dict[str, Any]:
     """The colour, marker and dashes of the `number`-th series."""
-    return {"color": _COLOURS[number % 7], "marker": _MARKERS[number % 8], "linestyle": _DASHES[number % 5], "markersize": 5}
+    return {
+        "color": _COLOURS[number % 7],
+        "marker": _MARKERS[number % 8],
+        "linestyle": _DASHES[number % 5],
+        "markersize": 5,
+    }
 
 
 @contextmanager
-def panels(count: int, title: str, *, width: float = 4.6, height: float = 4.0, share_y: bool = False) -> Iterator[tuple[Figure, Any]]:
+def panels(
+    count: int, title: str, *, width: float = 4.6, height: float = 4.0, share_y: bool = False
+) -> Iterator[tuple[Figure, Any]]:
     """A figure with `count` axes in a row, and one legend below for the series of the first."""
     with matplotlib.rc_context(_RC):
         figure = Figure((max(width * count, 6), height), layout="constrained")
@@ -45,7 +64,9 @@ def panels(count: int, title: str, *, width: float = 4.6, height: float = 4.0, s
         yield figure, axes
         if lines := [line for line in axes[0].lines if line.get_gid()]:
             names = [printable(line.get_gid()) for line in lines]
-            figure.legend(lines, names, loc="outside lower center", ncols=min(len(lines), 2 + 2 * count), handlelength=3.5)
+            figure.legend(
+                lines, names, loc="outside lower center", ncols=min(len(lines), 2 + 2 * count), handlelength=3.5
+            )
             for line in lines:
                 line.set_gid(None)
 

@@ -18,7 +18,14 @@ def call(ratings, clicks, tags, tmp_path, monkeypatch, capfd):
     """Run a command among some files, and return its stdout; or its stderr, if it should fail."""
     monkeypatch.chdir(tmp_path)
     train, test = ratings
-    tables = {"train": train.frame, "test": test.frame, "users": train.users, "items": train.items, "clicks": clicks[0].frame, "tags": tags[0].frame}
+    tables = {
+        "train": train.frame,
+        "test": test.frame,
+        "users": train.users,
+        "items": train.items,
+        "clicks": clicks[0].frame,
+        "tags": tags[0].frame,
+    }
     for name, table in tables.items():
         table.to_csv(f"{name}.csv", index=False)
 
@@ -31,7 +38,10 @@ def call(ratings, clicks, tags, tmp_path, monkeypatch, capfd):
 
 
 def test_from_csv_files_to_recommendations(call, ratings):
-    call("fit train.csv --users users.csv --items items.csv --context device --epochs 10 --rank 4 --no-history --trace t.png -o m")
+    call(
+        "fit train.csv --users users.csv --items items.csv --context device "
+        "--epochs 10 --rank 4 --no-history --trace t.png -o m"
+    )
     model = recsys.FM(epochs=10, rank=4, history=False).fit(ratings[0])
     printed = pd.read_csv(io.StringIO(call("predict m test.csv --interval 0.8")))
     assert list(printed) == [*ratings[1].frame, "prediction", "prediction_low", "prediction_high"]
@@ -39,10 +49,17 @@ def test_from_csv_files_to_recommendations(call, ratings):
     call("predict m test.csv --point median -o p.parquet")
     assert pd.read_parquet("p.parquet")["prediction"].tolist() == model.predict(ratings[1], "median").tolist()
     lists = pd.DataFrame(call("recommend m --user 3 --user nobody -n 4 --context device=tv --exclude 1,2 --json"))
-    assert lists["item"].tolist() == model.recommend([3, "nobody"], 4, context={"device": "tv"}, exclude=[1, 2])["item"].tolist()
+    assert (
+        lists["item"].tolist()
+        == model.recommend([3, "nobody"], 4, context={"device": "tv"}, exclude=[1, 2])["item"].tolist()
+    )
     assert call("recommend m -n 1 --fold-in test.csv").count("\n") == 81
-    assert call("evaluate m test.csv --top 5 --calibration c.svg --json")["rmse"] == pytest.approx(recsys.evaluate(model, ratings[1])["rmse"])
-    assert [row["similar"] for row in call("similar m --item 5 -n 3 --json")] == model.similar_items(5, 3)["similar"].tolist()
+    assert call("evaluate m test.csv --top 5 --calibration c.svg --json")["rmse"] == pytest.approx(
+        recsys.evaluate(model, ratings[1])["rmse"]
+    )
+    assert [row["similar"] for row in call("similar m --item 5 -n 3 --json")] == model.similar_items(5, 3)[
+        "similar"
+    ].tolist()
     assert "user × item" in call("explain m --user 3 --item 5")
     assert pd.read_csv(call("export m out --json")["files"][1])["feature"][:9].tolist() == model.feature_names_[:9]
 
@@ -65,15 +82,28 @@ def test_fit_accepts_what_tune_prints_and_writes(call):
     words = call("tune train.csv --model mf --solver als --trials 5 -o best.json")
     call(f"fit train.csv {words} -o a")
     call("fit train.csv --params best.json -o b")
-    assert recsys.load_model("a").changed_settings() == recsys.load_model("b").changed_settings() == pd.read_json("best.json")["settings"].to_dict()
+    assert (
+        recsys.load_model("a").changed_settings()
+        == recsys.load_model("b").changed_settings()
+        == pd.read_json("best.json")["settings"].to_dict()
+    )
 
 
 def test_tags_and_studies(call):
     call("fit tags.csv --model pitf --epochs 3 -o m")
     assert len(call("recommend m --user 1 --item 2 -n 3 --json")) == 3
-    assert "best" in call("study sparsity train.csv --out s --models baseline,mf --densities 5%,0.2 --repeats 1 --jobs 1")
+    assert "best" in call(
+        "study sparsity train.csv --out s --models baseline,mf --densities 5%,0.2 --repeats 1 --jobs 1"
+    )
     assert pd.read_csv("s/results.csv")["density"].tolist() == [0.05, 0.2] * 2
-    assert len(call("study cold-start train.csv --out c --models baseline --known 0,2 --new users --jobs 1 --json")["summary"]) == 2
+    assert (
+        len(
+            call("study cold-start train.csv --out c --models baseline --known 0,2 --new users --jobs 1 --json")[
+                "summary"
+            ]
+        )
+        == 2
+    )
 
 
 @pytest.mark.parametrize(

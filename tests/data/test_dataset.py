@@ -9,21 +9,35 @@ from recsys import FM, Baseline, Dataset, InputError
 from recsys.data.features import Features
 from recsys.data.ids import Vocabulary
 
-FRAME = pd.DataFrame({"userId": [1, 1, 2], "Movie_ID": ["a", "b", "a"], "Rating": [4, 0, 2.5], "review": ["good", "bad", "fine"], "device": ["tv", None, "tv"]})
+FRAME = pd.DataFrame(
+    {
+        "userId": [1, 1, 2],
+        "Movie_ID": ["a", "b", "a"],
+        "Rating": [4, 0, 2.5],
+        "review": ["good", "bad", "fine"],
+        "device": ["tv", None, "tv"],
+    }
+)
 
 
 def test_usual_spellings_are_recognised_and_further_columns_left_out():
     data = Dataset(FRAME, context=["Device"])
     assert list(data.frame) == ["user", "item", "rating", "device"]
     summary = data.describe()
-    assert (summary["density"], summary["scale"], summary["left_out"]) == (0.75, [0, 4], {"review": "not named as context"})
+    assert (summary["density"], summary["scale"], summary["left_out"]) == (
+        0.75,
+        [0, 4],
+        {"review": "not named as context"},
+    )
     assert repr(data) == "<Dataset table: 3 rows, 2 users, 2 items, with device>"
     assert Dataset(FRAME, scale=(0, 5)).describe()["scale"] == [0, 5]
 
 
 def test_a_click_table_uses_every_column_but_row_ids():
     n = np.arange(100)
-    data = Dataset({"id": n, "session": [f"s{i}" for i in n], "site": n % 3, "price": n * 1.37, "tags": "a|b", "click": n % 2})
+    data = Dataset(
+        {"id": n, "session": [f"s{i}" for i in n], "site": n % 3, "price": n * 1.37, "tags": "a|b", "click": n % 2}
+    )
     assert data.schema.kinds("context") == {"site": "number", "price": "number", "tags": "multi"}
     assert set(data.schema.left_out) == {"id", "session"}
     assert not Dataset(FRAME.assign(Rating=[1, 0, 1])).feature_columns
@@ -63,21 +77,39 @@ def encoded(train, test, kind):
     schema = Dataset(FRAME).schema
     features = Features.learn(pd.DataFrame({"x": train}), {"x": kind}, schema)[0]
     rows = features.encode(pd.DataFrame({"x": test}), schema).scipy(len(features)).toarray()
-    return [{name: round(float(value), 3) for name, value in zip(features.names(), row, strict=True) if value} for row in rows]
+    return [
+        {name: round(float(value), 3) for name, value in zip(features.names(), row, strict=True) if value}
+        for row in rows
+    ]
 
 
 def test_each_kind_of_feature():
     assert encoded(["a", None], ["a", "NA", "new"], "category") == [{"x=a": 1}, {"x=(missing)": 1}, {}]
-    assert encoded(["a|b"], ["b| a|a", "b"], "multi") == encoded([["a", "b"]], [("b", "a"), {"b"}], "multi") == [{"x=a": 0.707, "x=b": 0.707}, {"x=b": 1}]
-    assert encoded(np.arange(30.0), [-5, 10, 99, np.nan], "number") == [{"x=[-inf, 10)": 1}, {"x=[10, 20)": 1}, {"x=[20, inf)": 1}, {}]
+    assert (
+        encoded(["a|b"], ["b| a|a", "b"], "multi")
+        == encoded([["a", "b"]], [("b", "a"), {"b"}], "multi")
+        == [{"x=a": 0.707, "x=b": 0.707}, {"x=b": 1}]
+    )
+    assert encoded(np.arange(30.0), [-5, 10, 99, np.nan], "number") == [
+        {"x=[-inf, 10)": 1},
+        {"x=[10, 20)": 1},
+        {"x=[20, inf)": 1},
+        {},
+    ]
     assert encoded([1, 3, None], [4, None], "real") == [{"x": 2}, {"x=(missing)": 1}]
-    assert encoded(["2020-01-01", "2021-06-01"] * 3, ["31/12/2020", "13/06/2021"], "date") == [{"x=[-inf, 2021-06-01)": 1}, {"x=[2021-06-01, inf)": 1}]
+    assert encoded(["2020-01-01", "2021-06-01"] * 3, ["31/12/2020", "13/06/2021"], "date") == [
+        {"x=[-inf, 2021-06-01)": 1},
+        {"x=[2021-06-01, inf)": 1},
+    ]
 
 
 def test_bins_come_from_the_training_entities_alone(ratings):
     train = ratings[0]
     outsiders = pd.DataFrame({"user": np.arange(1000, 1500), "age": 500, "group": "Z"})
-    names = [FM(epochs=2).fit(Dataset(train.frame, users)).feature_names_ for users in (train.users, pd.concat([train.users, outsiders]))]
+    names = [
+        FM(epochs=2).fit(Dataset(train.frame, users)).feature_names_
+        for users in (train.users, pd.concat([train.users, outsiders]))
+    ]
     assert names[0] == names[1]
 
 
@@ -114,8 +146,15 @@ def test_folds_and_leave_last_out(repeats):
 
 def test_synthetic_data_is_seeded_skewed_and_labelled():
     data = recsys.synthetic(500, 300, 10_000, seed=3)
-    assert data.fingerprint() == recsys.synthetic(500, 300, 10_000, seed=3).fingerprint() != recsys.synthetic(500, 300, 10_000).fingerprint()
+    assert (
+        data.fingerprint()
+        == recsys.synthetic(500, 300, 10_000, seed=3).fingerprint()
+        != recsys.synthetic(500, 300, 10_000).fingerprint()
+    )
     assert (len(data), data.describe()["repeated_pairs"]) == (10_000, 0)
     assert data.frame["item"].value_counts()[:30].sum() > 3500
-    assert all("synthetic" in repr(each) for each in (data, *data.split(), recsys.synthetic_clicks(10), recsys.synthetic_tags()))
+    assert all(
+        "synthetic" in repr(each)
+        for each in (data, *data.split(), recsys.synthetic_clicks(10), recsys.synthetic_tags())
+    )
     assert len(recsys.synthetic(5, 4, 20)) == 20

@@ -14,11 +14,39 @@ from recsys.data import download
 
 FLAGS = "|0|1|0|0|0|1" + "|0" * 13
 LAYOUTS = {
-    "ml-100k": ("latin-1", {"u.data": "1\t1\t4\t9\n2\t1\t3\t9\n", "u.user": "1|24|M|writer|05711\n2|53|F|other|T8H1N\n", "u.item": f"1|Café \"Noir (1995)|01-Jan-1995||http://x{FLAGS}\n"}),
-    "ml-1m": ("latin-1", {"ratings.dat": "1::1::4::9\n2::1::3::9\n", "users.dat": "1::M::25::20::05711\n2::F::50::0::T8H1N\n", "movies.dat": '1::Café "Noir (1995)::Action|Comedy\n'}),
-    "ml-10M100K": ("utf-8", {"ratings.dat": "1::1::4::9\n2::1::3::9\n", "movies.dat": '1::Café "Noir (1995)::Action|Comedy\n', "tags.dat": "1::1::dark, funny::9\n"}),
-    "ml-32m": ("utf-8", {"ratings.csv": "userId,movieId,rating,timestamp\r\n1,1,4.0,9\r\n2,1,3.0,9\r\n", "movies.csv": 'movieId,title,genres\r\n1,"Café ""Noir (1995)",Action|Comedy\r\n', "tags.csv": 'userId,movieId,tag,timestamp\n1,1,"dark, funny",9\n'}),
-}  # fmt: skip
+    "ml-100k": (
+        "latin-1",
+        {
+            "u.data": "1\t1\t4\t9\n2\t1\t3\t9\n",
+            "u.user": "1|24|M|writer|05711\n2|53|F|other|T8H1N\n",
+            "u.item": f'1|Café "Noir (1995)|01-Jan-1995||http://x{FLAGS}\n',
+        },
+    ),
+    "ml-1m": (
+        "latin-1",
+        {
+            "ratings.dat": "1::1::4::9\n2::1::3::9\n",
+            "users.dat": "1::M::25::20::05711\n2::F::50::0::T8H1N\n",
+            "movies.dat": '1::Café "Noir (1995)::Action|Comedy\n',
+        },
+    ),
+    "ml-10M100K": (
+        "utf-8",
+        {
+            "ratings.dat": "1::1::4::9\n2::1::3::9\n",
+            "movies.dat": '1::Café "Noir (1995)::Action|Comedy\n',
+            "tags.dat": "1::1::dark, funny::9\n",
+        },
+    ),
+    "ml-32m": (
+        "utf-8",
+        {
+            "ratings.csv": "userId,movieId,rating,timestamp\r\n1,1,4.0,9\r\n2,1,3.0,9\r\n",
+            "movies.csv": 'movieId,title,genres\r\n1,"Café ""Noir (1995)",Action|Comedy\r\n',
+            "tags.csv": 'userId,movieId,tag,timestamp\n1,1,"dark, funny",9\n',
+        },
+    ),
+}
 
 
 def make(folder, name):
@@ -39,13 +67,18 @@ def test_each_layout_from_a_folder_a_zip_and_by_name(name, tmp_path, monkeypatch
         assert data.items.to_numpy().tolist() == [[1, 'Café "Noir (1995)', "Action|Comedy", 1995]]
         assert data.schema.features["item"] == {"title": "label", "genres": "multi", "year": "number"}
         if name in ("ml-100k", "ml-1m"):
-            assert data.users[["gender", "occupation", "region"]].to_numpy().tolist() == [["M", "writer", "US-0"], ["F", "other", "other"]]
+            assert data.users[["gender", "occupation", "region"]].to_numpy().tolist() == [
+                ["M", "writer", "US-0"],
+                ["F", "other", "other"],
+            ]
     if name not in ("ml-100k", "ml-1m"):
         assert recsys.load(folder, format="tags").frame["tag"].tolist() == ["dark, funny"]
 
 
 def test_hetrec_tags(tmp_path):
-    (tmp_path / "user_taggedartists.dat").write_text("userID\tartistID\ttagID\tday\tmonth\tyear\n2\t52\t13\t1\t4\t2009\n")
+    (tmp_path / "user_taggedartists.dat").write_text(
+        "userID\tartistID\ttagID\tday\tmonth\tyear\n2\t52\t13\t1\t4\t2009\n"
+    )
     (tmp_path / "tags.dat").write_bytes("tagID\ttagValue\n13\tespañol\n".encode("latin-1"))
     assert recsys.load(tmp_path).frame.to_numpy().tolist() == [[2, 52, "español"]]
 
@@ -72,7 +105,9 @@ def served(tmp_path, monkeypatch):
     monkeypatch.setenv("RECSYS_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(download, "URL", f"http://127.0.0.1:{server.server_port}/{{name}}.zip")
-    monkeypatch.setitem(download.CHECKSUMS, "ml-100k", hashlib.sha256((tmp_path / "site/ml-100k.zip").read_bytes()).hexdigest())
+    monkeypatch.setitem(
+        download.CHECKSUMS, "ml-100k", hashlib.sha256((tmp_path / "site/ml-100k.zip").read_bytes()).hexdigest()
+    )
     yield requests
     server.shutdown()
     server.server_close()

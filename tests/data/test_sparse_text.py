@@ -34,9 +34,19 @@ def test_libffm_text_groups_and_inferred_fields(tmp_path):
     data = load(tmp_path, "1 0:7:1 2:7:0.5\n0 0:8:1\n")
     assert FFM(min_count=1).fit(data).feature_names_ == ["field0=7", "field0=8", "field2=7"]
     rows = "1 0:1 2:1\n0 1:1 3:1\n0 0:1 3:1\n"
-    assert FM(epochs=2).fit(load(tmp_path, rows)).features_["column"].tolist() == ["field0", "field0", "field1", "field1"]
+    assert FM(epochs=2).fit(load(tmp_path, rows)).features_["column"].tolist() == [
+        "field0",
+        "field0",
+        "field1",
+        "field1",
+    ]
     (tmp_path / "meta").write_text("0\n5\n5\n0\n")
-    assert FM(epochs=2).fit(load(tmp_path, rows, groups=tmp_path / "meta")).feature_names_ == ["field0=0", "field0=3", "field5=1", "field5=2"]
+    assert FM(epochs=2).fit(load(tmp_path, rows, groups=tmp_path / "meta")).feature_names_ == [
+        "field0=0",
+        "field0=3",
+        "field5=1",
+        "field5=2",
+    ]
 
 
 def test_a_wider_or_unlabelled_file_predicts(tmp_path):
@@ -51,9 +61,20 @@ def test_a_wider_or_unlabelled_file_predicts(tmp_path):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("1 3:x", "has a value"), ("1 3:nan", "has a value"), ("1 3:1e99", "has a value"), ("1 3:", "has a value"), ("1 3:1e", "has a value"), ("1 -3:1", "is not index:value"),
-     ("1 3", "is not index:value"), ("1 1:2:3", "is not index:value"), ("yes 3:1", "is not a target"), ("3:1", "no target"), ("1 99999999999999999999999:1", "index past")],
-)  # fmt: skip
+    [
+        ("1 3:x", "has a value"),
+        ("1 3:nan", "has a value"),
+        ("1 3:1e99", "has a value"),
+        ("1 3:", "has a value"),
+        ("1 3:1e", "has a value"),
+        ("1 -3:1", "is not index:value"),
+        ("1 3", "is not index:value"),
+        ("1 1:2:3", "is not index:value"),
+        ("yes 3:1", "is not a target"),
+        ("3:1", "no target"),
+        ("1 99999999999999999999999:1", "index past"),
+    ],
+)
 def test_a_malformed_line_is_reported_by_number(tmp_path, line, message):
     with pytest.raises(InputError, match=f"line 3: .*{message}"):
         load(tmp_path, f"1 0:1\n\n{line}\n0 1:1\n")
@@ -71,7 +92,11 @@ def test_numbers_parse_as_python_parses_them(value, layout):
 
 
 @pytest.mark.parametrize("ending", ["libfm", "libffm", "libfm.gz"])
-@given(arrays(np.float32, (6, 5), elements=st.just(0) | st.floats(-1e6, 1e6, width=32, allow_subnormal=False)).filter(np.any))
+@given(
+    arrays(np.float32, (6, 5), elements=st.just(0) | st.floats(-1e6, 1e6, width=32, allow_subnormal=False)).filter(
+        np.any
+    )
+)
 def test_what_is_written_reads_back(tmp_path, ending, X):
     y, path = np.arange(6) / 3, tmp_path / f"rows.{ending}"
     convert(Dataset.from_sparse(sparse.csr_array(X), y, groups=[0, 0, 1, 2, 2]), path)
@@ -85,7 +110,10 @@ def test_scikit_learn_reads_a_converted_table_and_its_test_rows(ratings, tmp_pat
     convert(train, tmp_path / "train.libfm", groups=tmp_path / "meta")
     convert(test, tmp_path / "test.libfm", like=train)
     groups = np.loadtxt(tmp_path / "meta", int)
-    (X, y), (X_test, _) = (load_svmlight_file(tmp_path / name, n_features=len(groups), zero_based=True) for name in ("train.libfm", "test.libfm"))
+    (X, y), (X_test, _) = (
+        load_svmlight_file(tmp_path / name, n_features=len(groups), zero_based=True)
+        for name in ("train.libfm", "test.libfm")
+    )
     np.testing.assert_array_equal(y, train.y)
     np.testing.assert_allclose(X.power(2) @ np.eye(7)[groups], 1, rtol=1e-6)
     assert np.corrcoef(FM(epochs=30).fit(X, y).predict(X_test), test.y)[0, 1] > 0.4
@@ -94,11 +122,19 @@ def test_scikit_learn_reads_a_converted_table_and_its_test_rows(ratings, tmp_pat
 def test_criteo_and_avazu_are_recognised(tmp_path):
     rows = [[str(n % 2), *[str(n) if n else ""] * 13, *[f"{n % 3:08x}"] * 25, ""] for n in range(6)]
     train = load(tmp_path, "".join("\t".join(row) + "\n" for row in rows))
-    assert (train.y.tolist(), train.schema.kinds("context")["I13"], train.schema.kinds("context")["C1"]) == ([0, 1] * 3, "number", "category")
+    assert (train.y.tolist(), train.schema.kinds("context")["I13"], train.schema.kinds("context")["C1"]) == (
+        [0, 1] * 3,
+        "number",
+        "category",
+    )
     model = FFM(epochs=1).fit(train)
     (tmp_path / "test.txt").write_text("".join("\t".join(row[1:]) + "\n" for row in rows))
     np.testing.assert_array_equal(model.predict(tmp_path / "test.txt"), model.predict(train))
-    avazu = load(tmp_path, "id,click,hour,C1,banner_pos,site_id,device_ip\n14489770110436898243,1,14102923,1005,0,a,b\n7,0,14103000,1002,1,a,c\n", format="avazu")
+    avazu = load(
+        tmp_path,
+        "id,click,hour,C1,banner_pos,site_id,device_ip\n14489770110436898243,1,14102923,1005,0,a,b\n7,0,14103000,1002,1,a,c\n",
+        format="avazu",
+    )
     assert avazu.frame["timestamp"].astype(str).tolist() == ["2014-10-29 23:00:00", "2014-10-30 00:00:00"]
     assert list(avazu.schema.left_out) == ["id"]
     assert {"timestamp.hour=23", "timestamp.weekday=2", "C1=1005"} <= set(FFM(min_count=1).fit(avazu).feature_names_)

@@ -15,7 +15,11 @@ from recsys.data.tables import read_table
 from recsys.data.writing import write_table
 
 HEADER = ["user", "item", "rating", "timestamp"]
-ROWS = [["007", "NA", "3.5", "1580515200"], ["7", "Amélie", "1", "1581638400"], ["12345678901234567890", "東京", "4.5", "1609416000"]]
+ROWS = [
+    ["007", "NA", "3.5", "1580515200"],
+    ["7", "Amélie", "1", "1581638400"],
+    ["12345678901234567890", "東京", "4.5", "1609416000"],
+]
 
 
 def text(rows=ROWS, header=HEADER, sep=",", end="\n"):
@@ -68,7 +72,9 @@ def test_containers(tmp_path):
         archive.writestr("folder/ratings.csv", text())
     frame = pd.DataFrame(ROWS, columns=HEADER).astype({"rating": float, "timestamp": int})
     frame.to_parquet(tmp_path / "r.parquet")
-    frame.assign(timestamp=pd.to_datetime(frame["timestamp"], unit="s")).to_excel(tmp_path / "r.xlsx", index=False, startrow=2, startcol=1)
+    frame.assign(timestamp=pd.to_datetime(frame["timestamp"], unit="s")).to_excel(
+        tmp_path / "r.xlsx", index=False, startrow=2, startcol=1
+    )
     for path in tmp_path.iterdir():
         assert_clean(recsys.load(path))
         path.write_bytes(path.read_bytes()[:-30])
@@ -79,10 +85,18 @@ def test_containers(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message", "options"),
     [
-        (text(column(3, ["01/02/2020", "03/02/2020", "05/06/2020"])).encode(), "row 1.*day or the month.*date_format", {"date_format": "%d/%m/%Y"}),
+        (
+            text(column(3, ["01/02/2020", "03/02/2020", "05/06/2020"])).encode(),
+            "row 1.*day or the month.*date_format",
+            {"date_format": "%d/%m/%Y"},
+        ),
         (text(ROWS[:2]).encode("cp1252"), "not UTF-8.*encoding", {"encoding": "cp1252"}),
         (text().encode("utf-16"), "not UTF-8.*encoding", {"encoding": "utf-16"}),
-        (text(header=["user", "item", "rating", "score"]).encode(), "'rating' and 'score'.*target", {"target": "rating"}),
+        (
+            text(header=["user", "item", "rating", "score"]).encode(),
+            "'rating' and 'score'.*target",
+            {"target": "rating"},
+        ),
         (text(column(2, ["3,500", "1,250", "4"]), sep=";").encode(), "'3,500'.*set decimal", {"decimal": ","}),
     ],
 )
@@ -98,7 +112,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
     [
         (text() + "1,2\n" + text(header=None), "line 5: 2 cells"),
         ("1,2,3\n4,5,3\n" + "6,7,4,9\n" * 9, "line 3: 4 cells"),
-        ("user,rating,item\n1,2,a\n1,3,\"b\n2,4,c\n", "line 3: a quote"),
+        ('user,rating,item\n1,2,a\n1,3,"b\n2,4,c\n', "line 3: a quote"),
         (text(column(3, ["2020-01-01", "soon", "2020-01-02"])), "row 2.*'soon'"),
         ("", "holds no table"),
         ("user,item,user\n1,2,3\n", "two columns"),
@@ -121,8 +135,12 @@ def test_an_endless_line_and_a_missing_file_are_refused(tmp_path):
 
 
 def test_rows_to_predict_are_read_as_the_training_rows_were(tmp_path):
-    (tmp_path / "train.csv").write_text("who,what,mark,day,zip\n" + "".join(f"{n % 5},{n % 7},{n % 4},{n + 1}/02/2020,0{n % 3}\n" for n in range(28)))
-    model = recsys.FM(epochs=5).fit(recsys.load(tmp_path / "train.csv", user="who", item="what", target="mark", time="day", context=["zip"]))
+    (tmp_path / "train.csv").write_text(
+        "who,what,mark,day,zip\n" + "".join(f"{n % 5},{n % 7},{n % 4},{n + 1}/02/2020,0{n % 3}\n" for n in range(28))
+    )
+    model = recsys.FM(epochs=5).fit(
+        recsys.load(tmp_path / "train.csv", user="who", item="what", target="mark", time="day", context=["zip"])
+    )
     expected = model.predict({"user": [1], "item": [2], "timestamp": ["2020-02-01"], "zip": ["01"]})
     for content in ("ZIP;Day;What;Who;note\n01;01/02/2020;2;1;x\n", "1,2,01/02/2020,01\n", "1,2,,01/02/2020,01\n"):
         (tmp_path / "new.csv").write_text(content)
@@ -146,5 +164,12 @@ def test_what_is_written_reads_back(tmp_path, ending, rows):
 def test_text_cannot_become_a_formula(tmp_path):
     frame = pd.DataFrame({"item": ["=1+1", "@SUM(A1)", "-5", "'=x", "a;=b"], "+name": -1.5})
     write_table(tmp_path / "t.csv", frame)
-    assert (tmp_path / "t.csv").read_text().split() == ["item,'+name", "'=1+1,-1.5", "'@SUM(A1),-1.5", "-5,-1.5", "''=x,-1.5", '"a;=b",-1.5']
+    assert (tmp_path / "t.csv").read_text().split() == [
+        "item,'+name",
+        "'=1+1,-1.5",
+        "'@SUM(A1),-1.5",
+        "-5,-1.5",
+        "''=x,-1.5",
+        '"a;=b",-1.5',
+    ]
     assert read_table(tmp_path / "t.csv").equals(frame.astype(str))

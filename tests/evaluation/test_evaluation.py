@@ -14,14 +14,22 @@ from recsys.evaluation.metrics import calibration, tag_quality
 def test_measures_agree_with_scikit_learn_under_ties_and_weights(seed):
     rng = np.random.default_rng(seed)
     y, p, w = np.arange(40) % 2, rng.integers(1, 6, 40) / 6, rng.random(40)
-    pairs = {measures.mae: metrics.mean_absolute_error, measures.rmse: metrics.root_mean_squared_error, measures.log_loss: metrics.log_loss, measures.auc: metrics.roc_auc_score}
+    pairs = {
+        measures.mae: metrics.mean_absolute_error,
+        measures.rmse: metrics.root_mean_squared_error,
+        measures.log_loss: metrics.log_loss,
+        measures.auc: metrics.roc_auc_score,
+    }
     for ours, theirs in pairs.items():
         assert ours(y, p, w) == pytest.approx(theirs(y, p, sample_weight=w))
 
 
 def test_ranking_is_over_all_unseen_items():
     # By mean rating the order is e, d, c, b, a, and by popularity a, b, then the rest.
-    train = pd.DataFrame([(u, "a", 1) for u in range(4)] + [(1, "b", 2), (2, "b", 2), (1, "c", 3), (1, "d", 4), (1, "e", 5)], columns=["user", "item", "rating"])
+    train = pd.DataFrame(
+        [(u, "a", 1) for u in range(4)] + [(1, "b", 2), (2, "b", 2), (1, "c", 3), (1, "d", 4), (1, "e", 5)],
+        columns=["user", "item", "rating"],
+    )
     test = {"user": [0, 0, 0, 3], "item": ["d", "b", "e", "c"], "rating": [5, 4, 1, 2]}
     table = recsys.evaluate_ranking(Baseline(kind="item").fit(train), test, n=2)
     ideal = 1 + 1 / np.log2(3)
@@ -48,7 +56,9 @@ def test_compare_and_cross_validate_report_each_models_own_errors(ratings):
     table = recsys.compare(train, ["baseline", "mf:rank=3:solver=als", MF(rank=2)], test=test)
     assert table["model"].tolist() == ["baseline", "mf:rank=3:solver=als", "mf:rank=2"]
     assert table["rmse"][1] == recsys.evaluate(MF(rank=3, solver="als").fit(train), test)["rmse"]
-    assert table["mae_median"][0] == pytest.approx(np.abs(np.round(Baseline().fit(train).predict(test)) - test.y).mean())
+    assert table["mae_median"][0] == pytest.approx(
+        np.abs(np.round(Baseline().fit(train).predict(test)) - test.y).mean()
+    )
     by_hand = [recsys.evaluate(Baseline().fit(a), b)["mae"] for a, b in train.kfold(3)]
     assert recsys.cross_validate(Baseline(), train, 3)["mae"].tolist() == by_hand
     assert recsys.compare(train, "baseline", folds=3)["mae"][0] == pytest.approx(np.mean(by_hand))
@@ -59,10 +69,15 @@ def test_compare_and_cross_validate_report_each_models_own_errors(ratings):
 def test_a_timed_click_log_is_tested_on_its_latest_rows(clicks):
     log = Dataset(clicks[0].frame.assign(timestamp=np.arange(2400)[::-1]))
     table = recsys.compare(log, ["lr"])
-    assert table["logloss"][0] == recsys.compare(log.take(slice(480, None)), ["lr"], test=log.take(slice(480)))["logloss"][0]
+    assert (
+        table["logloss"][0]
+        == recsys.compare(log.take(slice(480, None)), ["lr"], test=log.take(slice(480)))["logloss"][0]
+    )
 
 
-@pytest.mark.parametrize("name", ["baseline", "user-knn", "mf", "fm-als", "fm:epochs=5", "ffm", "poly2", "pitf:epochs=2"])
+@pytest.mark.parametrize(
+    "name", ["baseline", "user-knn", "mf", "fm-als", "fm:epochs=5", "ffm", "poly2", "pitf:epochs=2"]
+)
 def test_tuning_is_seeded_never_worse_and_leaves_given_settings(name, ratings, tags):
     data = (tags if "pitf" in name else ratings)[0]
     tuning = recsys.tune(name, data, 5)

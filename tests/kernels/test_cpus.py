@@ -19,10 +19,16 @@ TARGETS = {
 
 
 def answers():
-    (train, test), clicks, tags = recsys.synthetic(80, 60, 2400).split(), recsys.synthetic_clicks(500, 5), recsys.synthetic_tags(20, 20, 100)
+    (train, test), clicks, tags = (
+        recsys.synthetic(80, 60, 2400).split(),
+        recsys.synthetic_clicks(500, 5),
+        recsys.synthetic_tags(20, 20, 100),
+    )
     models = [QUICK[name]().fit(train) for name in ("item-knn", "fm-sgd", "fm-als", "fm-mcmc", "ffm", "poly2")]
     parts = [model.predict(test) for model in models] + [models[0].recommend([1, 2])["score"]]
-    return np.concatenate([*parts, recsys.FM(epochs=6).fit(clicks).predict(clicks), recsys.PITF(epochs=2).fit(tags).predict(tags)])
+    return np.concatenate(
+        [*parts, recsys.FM(epochs=6).fit(clicks).predict(clicks), recsys.PITF(epochs=2).fit(tags).predict(tags)]
+    )
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="compiles for x86")
@@ -31,7 +37,14 @@ def test_other_cpus_agree_within_rounding(tmp_path):
 
     script = "import sys, numpy; from tests.kernels.test_cpus import answers; numpy.save(sys.argv[1], answers())"
     targets = [name for name in TARGETS if name == "generic" or get_host_cpu_features()["avx2"]]
-    runs = [subprocess.Popen([sys.executable, "-c", script, tmp_path / name], env=os.environ | TARGETS[name], cwd=Path(__file__).parents[2]) for name in targets]
+    runs = [
+        subprocess.Popen(
+            [sys.executable, "-c", script, tmp_path / name],
+            env=os.environ | TARGETS[name],
+            cwd=Path(__file__).parents[2],
+        )
+        for name in targets
+    ]
     assert [run.wait() for run in runs] == [0] * len(runs)
     for name in targets:
         np.testing.assert_allclose(np.load(tmp_path / f"{name}.npy"), answers(), atol=2e-3)
@@ -43,4 +56,6 @@ def test_bounds_checks_cover_vector_loads():
     from recsys.solvers.terms import FactorTerms
 
     with pytest.raises(IndexError):
-        FactorTerms(20).scores(np.zeros((1, 1), np.int32), Sparse.empty(), np.zeros((1, 1), np.float32), np.zeros((1, 1, 20), np.float32))
+        FactorTerms(20).scores(
+            np.zeros((1, 1), np.int32), Sparse.empty(), np.zeros((1, 1), np.float32), np.zeros((1, 1, 20), np.float32)
+        )

@@ -34,6 +34,20 @@ def test_a_bpr_step_follows_the_gradient():
         return np.logaddexp(0, -p[:32] @ (p[32:64] - p[64:])) + 0.2 / 2 * p @ p
 
     posts, rival = Sparse.single(np.zeros(1, int)), np.ones(1, np.int32)
-    bpr_steps(np.zeros(1, int), np.zeros((1, 2), np.int32), posts, rival, 1, 0.1, 0.2, 0, user, item, tags, aligned(1, 32), np.zeros(2, bool))
+    bpr_steps(
+        np.zeros(1, int),
+        np.zeros((1, 2), np.int32),
+        posts,
+        rival,
+        1,
+        0.1,
+        0.2,
+        0,
+        user,
+        item,
+        tags,
+        aligned(1, 32),
+        np.zeros(2, bool),
+    )
     numeric = [(loss(start + step) - loss(start - step)) / 2e-5 for step in 1e-5 * np.eye(96)]
     np.testing.assert_allclose((start - np.concatenate([user[0], item[0], *tags])) / 0.1, numeric, atol=1e-5)

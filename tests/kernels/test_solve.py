@@ -7,8 +7,9 @@ from recsys.data.sparse import Sparse
 from recsys.kernels.jit import aligned, padded
 from recsys.kernels.solve import Gaussians, Targets
 from recsys.solvers.bursts import BurstRows, moments
-from recsys.solvers.priors import Columns, Spread, pack
+from recsys.solvers.priors import Columns
 from recsys.solvers.sets import FeatureSet
+from recsys.solvers.spread import Spread, pack
 from recsys.solvers.terms import NO_SUMS
 
 
@@ -27,7 +28,9 @@ class Copies:
         self.set = FeatureSet.of_block(0, slots, 0, copies, rank, 2)
         self.targets = Targets(*(np.tile(a, copies).astype(np.float32) for a in (y, precision)), NO_SUMS)
         means = pack(np.full(copies, mean[-1]), np.tile(np.pad(mean[:-1], (0, width - rank)), (copies, 1)))
-        self.prior = Gaussians(means, spread.precision[None], np.zeros(copies, np.int32), np.full(copies, 2, np.float32))
+        self.prior = Gaussians(
+            means, spread.precision[None], np.zeros(copies, np.int32), np.full(copies, 2, np.float32)
+        )
         Z = np.c_[self.V[copies:, :rank], np.ones(rows)].astype(float)
         self.covariance = np.linalg.inv(Z.T @ (precision[:, None] * Z) + 2 * spread.compact)
         self.mean = self.covariance @ (Z.T @ (precision * (y - self.w[copies:])) + 2 * spread.compact @ mean)
@@ -58,7 +61,9 @@ def test_own_features_converge_to_ridge_regression():
     rng = np.random.default_rng(0)
     X, y = rng.normal(size=(60, 5)) * (rng.random((60, 5)) < 0.7), rng.normal(size=60)
     row, column = np.nonzero(X)
-    features = FeatureSet.of_entries(Sparse.of_pairs(row, column, X[row, column], X.shape), np.zeros((60, 0), np.int32), 0, 5, 0, 1)
+    features = FeatureSet.of_entries(
+        Sparse.of_pairs(row, column, X[row, column], X.shape), np.zeros((60, 0), np.int32), 0, 5, 0, 1
+    )
     targets, w = Targets(y.astype(np.float32), np.ones(60, np.float32), aligned(60, 0)), np.zeros(5, np.float32)
     prior = Gaussians(aligned(5, 16), np.full((1, 1, 1), 3, np.float32), np.zeros(5, np.int32), np.ones(5, np.float32))
     for _ in range(30):
@@ -70,7 +75,11 @@ def test_side_effects_converge_to_weighted_ridge_regression():
     rng = np.random.default_rng(0)
     X, Y, weight = rng.normal(size=(40, 4)), rng.normal(size=(40, 16)), rng.random(40).astype(np.float32)
     feature, entity = np.nonzero(X.T)
-    columns, effect, residual = Columns(Sparse.of_pairs(feature, entity, X.T.ravel(), (4, 40))), aligned(4, 16), Y.astype(np.float32)
+    columns, effect, residual = (
+        Columns(Sparse.of_pairs(feature, entity, X.T.ravel(), (4, 40))),
+        aligned(4, 16),
+        Y.astype(np.float32),
+    )
     for _ in range(40):
         columns.regress(weight, np.full(4, 2, np.float32), aligned(4, 16), effect, residual)
     expected = np.linalg.solve(X.T @ (weight[:, None] * X) + 2 * np.eye(4), X.T @ (weight[:, None] * Y))

@@ -82,7 +82,11 @@ def test_poly2_score_is_the_sum_of_hashed_pair_weights():
 
 
 @pytest.mark.parametrize("logistic", [False, True])
-@pytest.mark.parametrize("terms", [FactorTerms(19), field_terms(5, [0, 0, 0, 1, 2, 3, 4, 4, 4, 1, 1, 2]), pair_terms()], ids=["fm", "ffm", "poly2"])
+@pytest.mark.parametrize(
+    "terms",
+    [FactorTerms(19), field_terms(5, [0, 0, 0, 1, 2, 3, 4, 4, 4, 1, 1, 2]), pair_terms()],
+    ids=["fm", "ffm", "poly2"],
+)
 def test_a_step_follows_the_gradient(terms, logistic):
     X, w, V = problem(terms, np.random.default_rng(1), rows=1)
 
@@ -103,7 +107,9 @@ def test_a_step_follows_the_gradient(terms, logistic):
     state[:, :2] = 1e8
     batch = Batch(np.zeros((1, 0), np.int32), sparse(X), np.ones(1, np.float32), np.full(1, 1.5, np.float32))
     new_w, new_V, anchors = w.copy(), V.copy(), (aligned(1, terms.width + 16), np.zeros(0, np.uint32))
-    reported = terms.steps(np.array([[0, 1]]), batch, Step(0, len(w) - 1, logistic, 1e4 * size, 1e4 * size), anchors, new_w, new_V, state)
+    reported = terms.steps(
+        np.array([[0, 1]]), batch, Step(0, len(w) - 1, logistic, 1e4 * size, 1e4 * size), anchors, new_w, new_V, state
+    )
     assert reported == pytest.approx(loss(), rel=1e-4)
     assert np.abs(w - new_w).max() / size > 0.05
     np.testing.assert_allclose((w - new_w) / size, [numeric(w, i) for i in range(len(w))], atol=5e-3)

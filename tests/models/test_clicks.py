@@ -10,7 +10,14 @@ from tests.reference import QUICK, WITH_FEATURES, pairwise_ffm
 
 
 def test_the_papers_example():
-    log = pd.DataFrame({"Publisher": ["ESPN", "Vogue", "NBC"], "Advertiser": ["Nike", "Gucci", "Nike"], "Gender": ["Male", "Female", "Female"], "click": [1, 0, 1]})
+    log = pd.DataFrame(
+        {
+            "Publisher": ["ESPN", "Vogue", "NBC"],
+            "Advertiser": ["Nike", "Gucci", "Nike"],
+            "Gender": ["Male", "Female", "Female"],
+            "click": [1, 0, 1],
+        }
+    )
     model = FFM(linear=False, normalize=False, min_count=1, epochs=3).fit(Dataset(log, target="click"))
     v, (P, A, G) = dict(zip(model.feature_names_, model.V_, strict=True)), range(3)
     espn, nike, male = v["Publisher=ESPN"], v["Advertiser=Nike"], v["Gender=Male"]
@@ -29,7 +36,11 @@ def test_grouped_multi_valued_and_real_fields_follow_the_formula(ratings):
     assert "age" in model.feature_names_
     X = model.design(test.frame[:10]).toarray()
     np.testing.assert_allclose((X**2).sum(1), 1, rtol=1e-5)
-    np.testing.assert_allclose(model.predict(test.frame[:10], "raw"), [pairwise_ffm(x, model.w0_, model.w_, model.V_, field) for x in X], atol=1e-4)
+    np.testing.assert_allclose(
+        model.predict(test.frame[:10], "raw"),
+        [pairwise_ffm(x, model.w0_, model.w_, model.V_, field) for x in X],
+        atol=1e-4,
+    )
 
 
 @pytest.mark.parametrize("name", WITH_FEATURES)
@@ -50,11 +61,17 @@ def test_pair_terms_beat_logistic_regression_on_planted_pairs():
 
 
 def test_rare_and_unseen_values_share_a_feature_and_hashing_fixes_the_size(clicks):
-    frame = clicks[0].frame.assign(banner=lambda rows: np.where(rows.index < 300, "ad" + rows.index.astype(str), "usual"))
+    frame = clicks[0].frame.assign(
+        banner=lambda rows: np.where(rows.index < 300, "ad" + rows.index.astype(str), "usual")
+    )
     model = FFM(epochs=2).fit(frame)
     assert [name for name in model.feature_names_ if name.startswith("banner=")] == ["banner=usual", "banner=(rare)"]
     np.testing.assert_array_equal(model.predict(frame[:5].assign(banner="brand new")), model.predict(frame[:5]))
-    assert 50 < len(FFM(epochs=1, hash_size=64).fit(Dataset(frame, types=dict.fromkeys(frame.columns[1:], "category"))).w_) <= 64
+    assert (
+        50
+        < len(FFM(epochs=1, hash_size=64).fit(Dataset(frame, types=dict.fromkeys(frame.columns[1:], "category"))).w_)
+        <= 64
+    )
 
 
 def test_huge_indices_are_compacted_and_huge_models_refused():

@@ -88,7 +88,9 @@ def test_renaming_ids_changes_no_prediction(name, fitted, rows):
         return table if not roles else table.assign(**{role: "00" + (999 - table[role]).astype(str) for role in roles})
 
     train, test = rows
-    other = Dataset(renamed(train.frame), renamed(train.users), renamed(train.items), context=list(train.schema.kinds("context")))
+    other = Dataset(
+        renamed(train.frame), renamed(train.users), renamed(train.items), context=list(train.schema.kinds("context"))
+    )
     np.testing.assert_array_equal(MAKERS[name]().fit(other).predict(renamed(test.frame)), fitted.predict(test))
 
 
@@ -109,7 +111,10 @@ def test_nothing_of_the_test_rows_reaches_the_model(name, ratings):
     is_test = np.arange(len(frame)) >= len(ratings[0])
     changed = frame.copy()
     changed.loc[is_test, ["rating", "timestamp", "item"]] = [1.5, 7, 12345]
-    fits = [QUICK[name]().fit(Dataset(rows, ratings[0].users, ratings[0].items, context=["device"]).take(~is_test)) for rows in (frame, changed)]
+    fits = [
+        QUICK[name]().fit(Dataset(rows, ratings[0].users, ratings[0].items, context=["device"]).take(~is_test))
+        for rows in (frame, changed)
+    ]
     np.testing.assert_array_equal(fits[0].predict(frame), fits[1].predict(frame))
 
 
@@ -134,7 +139,9 @@ def test_recommend_honours_candidates_and_exclusions_without_padding(fitted, row
     a, b, c, d = np.setdiff1d(train["item"], seen)[:4].tolist()
     assert set(fitted.recommend(70, 10, candidates=[*seen, a, b, c, c])["item"]) == {a, b, c}
     assert set(fitted.recommend("70", 10, candidates=[a, b, c, d], exclude=[b, "nonsense"])["item"]) == {a, c, d}
-    assert set(fitted.recommend(70, candidates=[a, b], exclude=pd.DataFrame({"user": [70, 1], "item": [a, b]}))["item"]) == {b}
+    assert set(
+        fitted.recommend(70, candidates=[a, b], exclude=pd.DataFrame({"user": [70, 1], "item": [a, b]}))["item"]
+    ) == {b}
     assert len(fitted.recommend(70, 1000, exclude_seen=False)) == train["item"].nunique()
     assert len(fitted.recommend([], 5)) == len(fitted.recommend(70, candidates=[])) == 0
     assert train["item"].value_counts()[fitted.recommend(70, min_ratings=30)["item"]].min() >= 30
@@ -149,7 +156,9 @@ def test_explanations_add_up_to_the_raw_score(fitted, rows, user, item):
 
 
 def test_every_model_loads_in_a_new_process(ratings, tags, tmp_path):
-    models = {name: make().set_params(seed=4).fit((tags if name == "pitf" else ratings)[0]) for name, make in MAKERS.items()}
+    models = {
+        name: make().set_params(seed=4).fit((tags if name == "pitf" else ratings)[0]) for name, make in MAKERS.items()
+    }
     for name, model in models.items():
         model.save(tmp_path / f"{name}.recsys")
         (tags if name == "pitf" else ratings)[1].frame.to_parquet(tmp_path / f"{name}.parquet")
@@ -192,7 +201,19 @@ def test_degenerate_data_gives_predictions_within_the_scale(name, case):
 
 @every_model
 @settings(max_examples=8)
-@given(st.lists(st.tuples(st.integers(0, 4), st.sampled_from("abc"), st.floats(-9, 9, width=16), st.integers(0, 10**6), st.sampled_from(["x", "y", None])), min_size=1, max_size=25))
+@given(
+    st.lists(
+        st.tuples(
+            st.integers(0, 4),
+            st.sampled_from("abc"),
+            st.floats(-9, 9, width=16),
+            st.integers(0, 10**6),
+            st.sampled_from(["x", "y", None]),
+        ),
+        min_size=1,
+        max_size=25,
+    )
+)
 def test_any_small_table_gives_finite_predictions(name, cells):
     frame = pd.DataFrame(cells, columns=["user", "item", "rating", "timestamp", "mood"])
     predictions = QUICK[name]().fit(Dataset(frame, context=["mood"])).predict(frame)
@@ -202,7 +223,13 @@ def test_any_small_table_gives_finite_predictions(name, cells):
 @pytest.mark.parametrize("name", WITH_FEATURES)
 def test_side_tables_are_joined_by_id_and_kept(name, fitted, ratings):
     train, test = ratings
-    users = pd.concat([train.users.sample(frac=1, random_state=0), train.users[:3], pd.DataFrame({"user": [500], "age": 999, "group": "Z"})])
+    users = pd.concat(
+        [
+            train.users.sample(frac=1, random_state=0),
+            train.users[:3],
+            pd.DataFrame({"user": [500], "age": 999, "group": "Z"}),
+        ]
+    )
     other = QUICK[name]().fit(Dataset(train.frame, users.astype({"user": str}), train.items[::-1], context=["device"]))
     np.testing.assert_array_equal(other.predict(test.frame), fitted.predict(test))
     assert {"user=3", "group=A", "genres=Drama", "device=tv"} <= set(fitted.feature_names_)

@@ -45,10 +45,18 @@ def test_exported_tables_score_the_ordinal_model(ratings):
     model, row = FM(rank=4, epochs=20).fit(train), train.frame[:1]
     tables, x = model.tables(), model.design(row).toarray()[0]
     bursts, time = tables["time_effects"], row["timestamp"][0]
-    shift = bursts["w"][(bursts["user"] == row["user"][0]) & (bursts["start"] <= time) & (time < bursts["start"] + bursts["seconds"])].sum()
+    shift = bursts["w"][
+        (bursts["user"] == row["user"][0]) & (bursts["start"] <= time) & (time < bursts["start"] + bursts["seconds"])
+    ].sum()
     means = []
     for (_, draw), (_, features) in zip(tables["global"].iterrows(), tables["features"].groupby("draw"), strict=True):
-        score = shift + pairwise_fm(x, draw["w0"], features["w"].to_numpy(), features.filter(regex=r"^v\d").to_numpy(), features["block"].tolist())
+        score = shift + pairwise_fm(
+            x,
+            draw["w0"],
+            features["w"].to_numpy(),
+            features.filter(regex=r"^v\d").to_numpy(),
+            features["block"].tolist(),
+        )
         means.append(5 - special.ndtr(draw.filter(like="cut").to_numpy(float) - score).sum())
     assert np.std(means) > 0.01  # so the last draw alone would not do
     assert model.predict(row)[0] == pytest.approx(np.mean(means), abs=1e-4)
@@ -90,7 +98,9 @@ def test_newcomers_are_predicted_from_features_given_at_any_time(larger, solver)
         later.predict(test.frame, items=train.items.rename(columns={"genres": "genre"}))
 
 
-@pytest.mark.parametrize("model", [FM(epochs=80), MF(solver="mcmc", epochs=80), MF(solver="als"), MF(), Baseline()], ids=repr)
+@pytest.mark.parametrize(
+    "model", [FM(epochs=80), MF(solver="mcmc", epochs=80), MF(solver="als"), MF(), Baseline()], ids=repr
+)
 @pytest.mark.parametrize("role", ["user", "item"])
 def test_folding_in_comes_close_to_retraining(larger, model, role):
     old, new = larger.split(0.15, by=role)
@@ -120,7 +130,10 @@ def test_noise_features_cost_next_to_nothing(larger):
     def noisy(table):
         return table.assign(noise_a=rng.integers(0, 8, len(table)), noise_b=rng.random(len(table)))
 
-    worse, worse_test = (Dataset(noisy(d.frame), noisy(d.users), noisy(d.items), context=["device", "noise_a", "noise_b"]) for d in (train, test))
+    worse, worse_test = (
+        Dataset(noisy(d.frame), noisy(d.users), noisy(d.items), context=["device", "noise_a", "noise_b"])
+        for d in (train, test)
+    )
     assert rmse(FM().fit(worse), worse_test) < rmse(FM().fit(train), test) + 0.003
 
 
@@ -144,5 +157,10 @@ def test_scikit_learn_tools(ratings, clicks):
     pipeline = make_pipeline(FunctionTransformer(lambda rows: rows.drop(columns="device")), UserKNN())
     assert cross_val_score(pipeline, X, y, cv=2, scoring="neg_mean_absolute_error", n_jobs=2).mean() > -0.9
     X, y = clicks[0].frame.drop(columns="click"), clicks[0].y
-    assert cross_val_score(make_pipeline(OneHotEncoder(handle_unknown="ignore"), FM(epochs=20)), X, y, cv=2, scoring="roc_auc").min() > 0.6
+    assert (
+        cross_val_score(
+            make_pipeline(OneHotEncoder(handle_unknown="ignore"), FM(epochs=20)), X, y, cv=2, scoring="roc_auc"
+        ).min()
+        > 0.6
+    )
     assert cross_val_score(recsys.FFM(), X.astype(str), y, cv=2, scoring="neg_log_loss").min() > -0.65

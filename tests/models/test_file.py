@@ -41,7 +41,8 @@ def npy(array):
 
 def test_truncated_foreign_and_newer_files(tmp_path):
     whole = (STORED / "fm-mcmc.recsys").read_bytes()
-    flipped = whole[: len(whole) // 2] + b"12345678" + whole[len(whole) // 2 + 8 :]
+    factor = load_model(STORED / "fm-mcmc.recsys").learned_.parameters.table.V[0, 3, :2].tobytes()
+    flipped = whole.replace(factor, bytes(8))
     for content in (b"", whole[:100], whole[:-10], flipped, b"user,item\n", b"\x80\x04N."):
         (tmp_path / "m").write_bytes(content)
         with pytest.raises(InputError, match="not a recsys model file, or is truncated"):
@@ -55,20 +56,37 @@ def test_huge_claims_and_pickles_are_refused(tmp_path):
     np.lib.format.write_array_header_1_0(huge, {"descr": "<f4", "fortran_order": False, "shape": (10**9, 10**6)})
     for content in (huge.getvalue(), npy(np.array([print], object))):
         with pytest.raises(InputError, match="array sizes"):
-            load_model(rewritten("mf-als", tmp_path, lambda _, members, content=content: members.update({"0.npy": content})))
+            load_model(
+                rewritten("mf-als", tmp_path, lambda _, members, content=content: members.update({"0.npy": content}))
+            )
 
 
 @pytest.mark.parametrize("name", ["item-knn", "fm-mcmc", "fm-sgd", "ffm", "poly2", "pitf"])
 def test_no_shortened_array_or_stray_index_gets_to_a_kernel(name, tmp_path):
     with zipfile.ZipFile(STORED / f"{name}.recsys") as archive:
-        arrays = {member: np.load(io.BytesIO(archive.read(member))) for member in archive.namelist() if member.endswith("npy")}
-    stray = [(member, array + shift) for member, array in arrays.items() if array.dtype == np.int32 and array.size for shift in (10**6, -(10**6))]
+        arrays = {
+            member: np.load(io.BytesIO(archive.read(member))) for member in archive.namelist() if member.endswith("npy")
+        }
+    stray = [
+        (member, array + shift)
+        for member, array in arrays.items()
+        if array.dtype == np.int32 and array.size
+        for shift in (10**6, -(10**6))
+    ]
     short = [(member, array[..., :-1]) for member, array in arrays.items() if array.dtype == np.float32 and array.size]
     assert stray
     for member, array in stray + short:
-        if len(array) == 0 or array.ndim > 1 or array.dtype != np.int32 or array.min() not in (10**6 + 1, 1 - 10**6):  # ids may be anything
+        if (
+            len(array) == 0 or array.ndim > 1 or array.dtype != np.int32 or array.min() not in (10**6 + 1, 1 - 10**6)
+        ):  # ids may be anything
             with pytest.raises(InputError, match="inconsistent"):
-                load_model(rewritten(name, tmp_path, lambda _, members, member=member, array=array: members.update({member: npy(array)})))
+                load_model(
+                    rewritten(
+                        name,
+                        tmp_path,
+                        lambda _, members, member=member, array=array: members.update({member: npy(array)}),
+                    )
+                )
 
 
 def test_saving_keeps_permissions_and_links(ratings, tmp_path):

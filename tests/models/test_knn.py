@@ -11,7 +11,10 @@ PLAIN = {"shrinkage": 0}
 
 
 def table(**users):
-    return pd.DataFrame([(u, i, r) for u, ratings in users.items() for i, r in enumerate(ratings) if r is not None], columns=["user", "item", "rating"])
+    return pd.DataFrame(
+        [(u, i, r) for u, ratings in users.items() for i, r in enumerate(ratings) if r is not None],
+        columns=["user", "item", "rating"],
+    )
 
 
 def test_the_textbook_example():
@@ -32,7 +35,11 @@ def by_the_formula(frame, user, item, similarity, center, neighbors, shrinkage, 
         if len(x) >= min_overlap:
             x, y = (x - x.mean(), y - y.mean()) if similarity == "pearson" else (x, y)
             weight = x @ y / np.sqrt((x @ x) * (y @ y)) * (len(x) - 1) / (len(x) - 1 + shrinkage)
-            vote = {"mean": R.at[other, item] - mean[other], "none": R.at[other, item], "zscore": (R.at[other, item] - mean[other]) / spread[other]}
+            vote = {
+                "mean": R.at[other, item] - mean[other],
+                "none": R.at[other, item],
+                "zscore": (R.at[other, item] - mean[other]) / spread[other],
+            }
             votes += [(weight, vote[center])] * int(weight > threshold)
     weight, vote = np.array(sorted(votes, reverse=True)[:neighbors]).T
     average = weight @ vote / weight.sum()
@@ -42,12 +49,25 @@ def by_the_formula(frame, user, item, similarity, center, neighbors, shrinkage, 
 @pytest.mark.parametrize("similarity", ["pearson", "cosine"])
 @pytest.mark.parametrize("center", ["mean", "zscore", "none"])
 def test_against_the_formula_and_item_cf_as_its_mirror(similarity, center):
-    train, test = (part.frame[["user", "item", "rating"]] for part in recsys.synthetic(30, 30, 700, stars=False).split(8))
-    settings = {"similarity": similarity, "center": center, "neighbors": 4, "shrinkage": 3, "min_overlap": 4, "threshold": 0.05}
+    train, test = (
+        part.frame[["user", "item", "rating"]] for part in recsys.synthetic(30, 30, 700, stars=False).split(8)
+    )
+    settings = {
+        "similarity": similarity,
+        "center": center,
+        "neighbors": 4,
+        "shrinkage": 3,
+        "min_overlap": 4,
+        "threshold": 0.05,
+    }
     expected = [by_the_formula(train, user, item, **settings) for user, item in zip(test.user, test.item, strict=True)]
     np.testing.assert_allclose(UserKNN(**settings, damping=0).fit(train).predict(test, "raw"), expected, atol=1e-4)
     swap = {"user": "item", "item": "user"}
-    np.testing.assert_allclose(ItemKNN(**settings, damping=0).fit(train.rename(columns=swap)).predict(test.rename(columns=swap), "raw"), expected, atol=1e-4)
+    np.testing.assert_allclose(
+        ItemKNN(**settings, damping=0).fit(train.rename(columns=swap)).predict(test.rename(columns=swap), "raw"),
+        expected,
+        atol=1e-4,
+    )
 
 
 @pytest.mark.parametrize("model", [UserKNN, ItemKNN])
@@ -56,12 +76,24 @@ def test_against_the_formula_and_item_cf_as_its_mirror(similarity, center):
     [
         ("KNNWithMeans", {"similarity": "pearson", "center": "mean", "shrinkage": 0}),
         ("KNNWithZScore", {"similarity": "cosine", "center": "zscore", "shrinkage": 0}),
-        ("KNNBaseline", {"similarity": "pearson_baseline", "center": "baseline", "shrinkage": 100, "damping": 0}),
+        (
+            "KNNBaseline",
+            {
+                "similarity": "pearson_baseline",
+                "center": "baseline",
+                "shrinkage": 100,
+                "damping": 0,
+                "reg_user": 15,
+                "reg_item": 10,
+            },
+        ),
     ],
 )
 def test_against_surprise(model, peer, settings):
     surprise = pytest.importorskip("surprise")
-    train, test = (part.frame[["user", "item", "rating"]] for part in recsys.synthetic(70, 70, 3500, stars=False).split(300))
+    train, test = (
+        part.frame[["user", "item", "rating"]] for part in recsys.synthetic(70, 70, 3500, stars=False).split(300)
+    )
     options = {"name": settings["similarity"], "user_based": model is UserKNN}
     theirs = getattr(surprise, peer)(k=10, sim_options=options, verbose=False)
     theirs.fit(surprise.Dataset.load_from_df(train, surprise.Reader(rating_scale=(-99, 99))).build_full_trainset())
@@ -84,7 +116,13 @@ def test_a_repeated_pair_counts_as_its_mean():
 
 def test_memory_follows_the_ratings():
     rng = np.random.default_rng(0)
-    frame = pd.DataFrame({"user": np.repeat(np.arange(50_000), 2), "item": rng.integers(0, 3000, 100_000), "rating": rng.integers(1, 6, 100_000)})
+    frame = pd.DataFrame(
+        {
+            "user": np.repeat(np.arange(50_000), 2),
+            "item": rng.integers(0, 3000, 100_000),
+            "rating": rng.integers(1, 6, 100_000),
+        }
+    )
     UserKNN().fit(frame[:10]).predict(frame[:10])
     tracemalloc.start()
     UserKNN().fit(frame).predict(frame)
@@ -93,7 +131,19 @@ def test_memory_follows_the_ratings():
     assert peak < 50e6  # users × users would be 10 GB
 
 
-@pytest.mark.parametrize("model", [UserKNN(), ItemKNN(), ItemKNN(center="mean"), Baseline(), recsys.MF(), recsys.MF(solver="als"), recsys.FM(epochs=40)], ids=repr)
+@pytest.mark.parametrize(
+    "model",
+    [
+        UserKNN(),
+        ItemKNN(),
+        ItemKNN(center="mean"),
+        Baseline(),
+        recsys.MF(),
+        recsys.MF(solver="als"),
+        recsys.FM(epochs=40),
+    ],
+    ids=repr,
+)
 def test_one_five_star_rating_does_not_crowd_out_the_rest(model):
     frame = recsys.synthetic(200, 150, 9000).frame[["user", "item", "rating"]]
     obscure = pd.DataFrame({"user": np.arange(1, 41), "item": np.arange(1001, 1041), "rating": 5})

@@ -30,15 +30,21 @@ def test_the_penalty_follows_the_noise_and_the_choice_can_be_repeated(solver):
     clean, noisy = (recsys.synthetic(150, 100, 6000, noise=noise, stars=False) for noise in (0.05, 3.0))
     model = FM(solver=solver).fit(clean)
     assert model.chosen_["reg"] < FM(solver=solver).fit(noisy).chosen_["reg"]
-    np.testing.assert_allclose(FM(solver=solver, **model.chosen_).fit(clean).predict(clean), model.predict(clean), atol=1e-3)
+    np.testing.assert_allclose(
+        FM(solver=solver, **model.chosen_).fit(clean).predict(clean), model.predict(clean), atol=1e-3
+    )
 
 
 def test_a_timed_click_log_holds_out_its_latest_rows():
     # The ad works in the first nine tenths and backfires in the last, so only a split by time sees a loss.
     rng = np.random.default_rng(0)
     ad, time = rng.integers(0, 2, 30_000), rng.permutation(30_000)
-    frame = pd.DataFrame({"ad": ad, "click": rng.random(30_000) < 0.1 + 0.8 * (ad == (time < 27_000)), "timestamp": time})
-    timed, untimed = (FFM(reg=1e-4).fit(Dataset(rows)).trace_["validation"].min() for rows in (frame, frame[["ad", "click"]]))
+    frame = pd.DataFrame(
+        {"ad": ad, "click": rng.random(30_000) < 0.1 + 0.8 * (ad == (time < 27_000)), "timestamp": time}
+    )
+    timed, untimed = (
+        FFM(reg=1e-4).fit(Dataset(rows)).trace_["validation"].min() for rows in (frame, frame[["ad", "click"]])
+    )
     assert timed > 1 > 0.55 > untimed
 
 
@@ -47,7 +53,9 @@ def test_partial_fit_learns_new_ids_and_keeps_what_it_knew(name, ratings):
     train, test = ratings
     model = QUICK[name]().fit(train)
     before = model.predict(test)
-    fans = pd.DataFrame({"user": ["fan", "foe"] * 30, "item": np.arange(60) + 1, "rating": [5, 1] * 30, "device": "watch"})
+    fans = pd.DataFrame(
+        {"user": ["fan", "foe"] * 30, "item": np.arange(60) + 1, "rating": [5, 1] * 30, "device": "watch"}
+    )
     model.partial_fit(fans, epochs=5)
     fan, foe = model.predict(fans[:2].assign(item=7))
     assert fan > foe + 0.5
@@ -77,7 +85,11 @@ def test_a_feature_in_the_millions_works(solver, kind):
     rng = np.random.default_rng(0)
     price = rng.uniform(1e6, 9e6, 2000)
     y = price / 1e6 + rng.normal(0, 0.1, 2000)
-    data = Dataset.from_sparse(sparse.csr_array(price[:, None]), y) if kind == "matrix" else Dataset({"price": price, "y": y}, types={"price": kind})
+    data = (
+        Dataset.from_sparse(sparse.csr_array(price[:, None]), y)
+        if kind == "matrix"
+        else Dataset({"price": price, "y": y}, types={"price": kind})
+    )
     assert rmse(FM(solver=solver).fit(data), data) < 0.3
 
 
@@ -90,10 +102,17 @@ def test_divergence_names_the_epoch_and_the_remedy():
 @pytest.mark.parametrize("name", ["baseline", "mf-sgd", "mf-als", "mf-mcmc", "fm-mcmc", "ffm"])
 def test_weights_pull_and_zero_weights_vanish(name, ratings):
     frame = ratings[0].frame[["user", "item", "rating"]]
-    heavy_high, heavy_low = (QUICK[name]().fit(Dataset(frame.assign(w=1 + 9 * mask), weight="w")) for mask in (frame.rating > 3, frame.rating < 3))
+    heavy_high, heavy_low = (
+        QUICK[name]().fit(Dataset(frame.assign(w=1 + 9 * mask), weight="w"))
+        for mask in (frame.rating > 3, frame.rating < 3)
+    )
     assert heavy_high.predict(frame).mean() > heavy_low.predict(frame).mean() + 0.5
     padded = pd.concat([frame.assign(w=1), frame[:50].assign(rating=1, w=0)])
-    np.testing.assert_allclose(QUICK[name]().fit(Dataset(padded, weight="w")).predict(frame), QUICK[name]().fit(frame).predict(frame), atol=1e-4)
+    np.testing.assert_allclose(
+        QUICK[name]().fit(Dataset(padded, weight="w")).predict(frame),
+        QUICK[name]().fit(frame).predict(frame),
+        atol=1e-4,
+    )
 
 
 def test_a_group_penalty_acts_on_its_group_alone(ratings):

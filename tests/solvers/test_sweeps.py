@@ -35,7 +35,9 @@ def objective(als):
         total += np.einsum("e,ei,eij,ej", strength, departure, precision[kind], departure)
     for warm in (prior.warm for prior in als.priors):
         effect = warm.effect[:, :width]
-        total += np.einsum("f,fi,ij,fj", np.repeat(warm.penalty, list(warm.groups.values())), effect, warm.spread.precision, effect)
+        total += np.einsum(
+            "f,fi,ij,fj", np.repeat(warm.penalty, list(warm.groups.values())), effect, warm.spread.precision, effect
+        )
     return total
 
 
@@ -43,7 +45,9 @@ def objective(als):
 def test_als_with_fixed_penalties_never_raises_its_objective(case, ratings, clicks):
     data = clicks[0] if case == "clicks" else recsys.synthetic(40, 40, 1400) if case == "history" else ratings[0]
     settings = {"solver": "als", "rank": 6, "reg": 3.0}
-    als = solver_of(MF(**settings) if case == "mf" else FM(**settings, history=case == "history", time_effects=False), data)
+    als = solver_of(
+        MF(**settings) if case == "mf" else FM(**settings, history=case == "history", time_effects=False), data
+    )
     values = [objective(als)]
     for _ in range(15):
         als.epoch()
@@ -121,4 +125,6 @@ def test_als_is_finite_with_one_rating_and_no_penalty_or_an_empty_column():
     frame = pd.DataFrame({"user": [1, 2], "item": [1, 2], "rating": [2.0, 4.0]})
     np.testing.assert_allclose(MF(solver="als", reg=0, epochs=5).fit(frame).predict(frame), [2, 4], atol=1e-3)
     X = sparse.csr_array([[1.0, 0, 2], [0, 0, 1], [3, 0, 0]])
-    np.testing.assert_allclose(FM(solver="als", reg=0, epochs=50).fit(X, [1, 2, 4.5]).predict(X), [1, 2, 4.5], atol=0.01)
+    np.testing.assert_allclose(
+        FM(solver="als", reg=0, epochs=50).fit(X, [1, 2, 4.5]).predict(X), [1, 2, 4.5], atol=0.01
+    )

@@ -76,19 +76,26 @@ def test_tables_follow_from_the_results(serial):
     results, summary = serial.results, serial.summary
     assert serial.models == ["baseline", "mf:rank=4", "fm:epochs=8-ids", "fm:epochs=8"]
     means = results.groupby(["model", "density"])[["mae", "rmse"]].mean()
-    np.testing.assert_allclose(summary.set_index(["model", "density"]).loc[means.index, ["mae", "rmse"]], means, rtol=1e-6)
+    np.testing.assert_allclose(
+        summary.set_index(["model", "density"]).loc[means.index, ["mae", "rmse"]], means, rtol=1e-6
+    )
     assert ((summary["mae_low"] < summary["mae"]) & (summary["mae"] < summary["mae_high"])).all()
     curve, mae = means.loc["baseline", "mae"], means["mae"].unstack("model")
     assert serial.slopes["slope"][0] == pytest.approx(np.polyfit(curve.index, curve, 1)[0], rel=1e-4)
     assert serial.best["model"].tolist() == mae.idxmin(axis=1).tolist()
     first = serial.differences.iloc[0]
     assert first["difference"] == pytest.approx(mae.at[0.05, first["model"]] - mae.at[0.05, first["other"]], abs=1e-6)
-    assert first["difference_high"] - first["difference_low"] < (summary["mae_high"] - summary["mae_low"]).min()  # pairing narrows it
+    assert (
+        first["difference_high"] - first["difference_low"] < (summary["mae_high"] - summary["mae_low"]).min()
+    )  # pairing narrows it
     assert results.query("density == 0.05")["cold_share"].min() > 0
 
 
 def test_a_parallel_study_killed_and_resumed_equals_a_serial_one(data, serial, tmp_path):
-    script = f"import sys, recsys; recsys.studies.sparsity(recsys.synthetic(100, 80, 4000), **{QUICK}, jobs=1, out=sys.argv[1])"
+    script = f"""
+import sys, recsys
+recsys.studies.sparsity(recsys.synthetic(100, 80, 4000), **{QUICK}, jobs=1, out=sys.argv[1])
+"""
     with subprocess.Popen([sys.executable, "-c", script, tmp_path]) as run:
         while len(list(tmp_path.glob("cells/*.json"))) < 3 and run.poll() is None:
             time.sleep(0.005)
@@ -131,7 +138,10 @@ def test_changing_test_ratings_changes_no_prediction(data):
 
     frame = data.frame.copy()
     frame.loc[Sparsity(data, None, (None, None), 0.2, 0).test, "rating"] = 1.0
-    errors = [studies.sparsity(Dataset(rows), [Recorded], densities=[0.3], repeats=1, jobs=1).results["mae"][0] for rows in (data.frame, frame)]
+    errors = [
+        studies.sparsity(Dataset(rows), [Recorded], densities=[0.3], repeats=1, jobs=1).results["mae"][0]
+        for rows in (data.frame, frame)
+    ]
     np.testing.assert_array_equal(*Recorded.made)
     assert errors[1] > errors[0] + 1
 
@@ -153,7 +163,9 @@ def test_a_failing_model_is_reported_and_text_stays_text(data, tmp_path):
 
     name = r"_<script>$\frac$</script>"
     with pytest.warns(DataWarning, match="=evil failed in 2 cells: RuntimeError"):
-        study = studies.sparsity(data, {"=evil": Broken(), name: "baseline"}, densities=[0.1, 0.2], repeats=1, jobs=1, out=tmp_path)
+        study = studies.sparsity(
+            data, {"=evil": Broken(), name: "baseline"}, densities=[0.1, 0.2], repeats=1, jobs=1, out=tmp_path
+        )
     assert study.summary["model"].tolist() == [name] * 2
     assert name in [text.get_text() for text in study.figures()["density"].legends[0].texts]
     page = (tmp_path / "report.html").read_text()
@@ -164,22 +176,32 @@ def test_a_failing_model_is_reported_and_text_stays_text(data, tmp_path):
 
 def test_cold_start_solver_and_ablation_studies_find_what_was_planted(tmp_path):
     data = recsys.synthetic(200, 150, 12_000)
-    cold = studies.cold_start(data, ["fm:epochs=30"], new=["items"], known=[0, 10], repeats=1, jobs=1, out=tmp_path / "c")
+    cold = studies.cold_start(
+        data, ["fm:epochs=30"], new=["items"], known=[0, 10], repeats=1, jobs=1, out=tmp_path / "c"
+    )
     (ids_0, ids_10), (side_0, side_10) = cold.summary["mae"].to_numpy().reshape(2, 2)
     assert ids_0 > side_0 > side_10
     assert ids_0 > ids_10
     solvers = studies.solvers(data, "mf:epochs=20", jobs=1, out=tmp_path / "s").results.groupby("model")
     assert solvers.size().to_dict() == {"als": 20, "mcmc": 20, "sgd": 20}
     assert (solvers["rmse"].last() < solvers["rmse"].first()).all()
-    ablation = studies.ablation(data.without("age", "group", "genres", "year"), "fm:epochs=30", repeats=1, jobs=1, out=tmp_path / "a")
+    ablation = studies.ablation(
+        data.without("age", "group", "genres", "year"), "fm:epochs=30", repeats=1, jobs=1, out=tmp_path / "a"
+    )
     assert ablation.differences.query("model == 'without device' and other == 'all'")["difference_low"].item() > 0
     assert {path.name for path in tmp_path.glob("*/*.png")} == {"cold-start.png", "solvers.png", "ablation.png"}
 
 
 def test_a_toml_file(data, serial, tmp_path):
     data.frame.to_csv(tmp_path / "r.csv", index=False)
-    (tmp_path / "s.toml").write_text('study = "sparsity"\nout = "o"\ndensities = [0.1]\nrepeats = 1\n[data]\npath = "r.csv"\n[models]\nsmall = {model = "mf", rank = 4}\n')
-    assert studies.from_toml(tmp_path / "s.toml").results["mae"][0] == serial.results.query("model == 'mf:rank=4' and density == 0.1")["mae"].iloc[0]
+    (tmp_path / "s.toml").write_text(
+        'study = "sparsity"\nout = "o"\ndensities = [0.1]\nrepeats = 1\n'
+        '[data]\npath = "r.csv"\n[models]\nsmall = {model = "mf", rank = 4}\n'
+    )
+    assert (
+        studies.from_toml(tmp_path / "s.toml").results["mae"][0]
+        == serial.results.query("model == 'mf:rank=4' and density == 0.1")["mae"].iloc[0]
+    )
     assert json.loads((tmp_path / "o/study.json").read_text())["settings"]["seed"] == 0
     (tmp_path / "s.toml").write_text('study = "sparsity"\ndata = "r.csv"\nrepeat = 1')
     with pytest.raises(InputError, match="did you mean 'repeats'"):

@@ -1,0 +1,201 @@
+"""recsys and its peers side by side: `python -m experiments.benchmark [WORD...]`.
+
+With words, only the rows whose title has one are run, and the docs are left alone. Each entry runs
+in a process of its own. It reports the median of three runs, or one run if that takes over 10 s.
+"""
+
+import sys
+from functools import cache, partial
+from pathlib import Path
+
+import numpy as np
+
+import recsys
+from experiments import common, peers, splits
+from recsys import FFM, FM, MF, UserKNN
+from recsys.data.convert import convert
+from recsys.measures import rmse
+
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+small, large, here = cache(splits.ml_100k), cache(splits.ml_1m), Path()
+PLAIN = {"history": False, "likelihood": "gaussian"}
+
+
+def ours(model, data, parts=("fit",)):
+    (train, test), clock = data(), peers.Clock()
+    model.set_params(threads=model.threads or peers.THREADS)
+    if "build" in parts:
+        with clock("build"):
+            train = recsys.Dataset(train.frame)
+    with clock("fit"):
+        model.fit(train)
+    with clock("predict"):
+        predicted = model.predict(test.frame)
+    return {"seconds": sum(clock[part] for part in parts), "error": rmse(test.y, predicted)}
+
+
+def our_sweep(model):
+    seconds = model.set_params(rank=32, epochs=30, draws=1, threads=peers.THREADS).fit(large()[0]).trace_["seconds"]
+    return {"seconds": seconds.iloc[-1] / len(seconds)}
+
+
+@cache
+def fitted(name):
+    return {"mf": MF(rank=64, reg=0.1, epochs=10), "knn": UserKNN(), "fm": FM()}[name].fit(large()[0])
+
+
+def our_top(name):
+    model, clock = fitted(name), peers.Clock()
+    with clock("seconds"):
+        model.recommend(n=10)
+    return clock
+
+
+def our_reading():
+    clock = peers.Clock()
+    with clock("seconds"):
+        recsys.load(splits.path("ml-1m/ratings.dat"))
+    return clock
+
+
+@cache
+def log(rows):
+    """Criteo-shaped text files, and the test rows' targets."""
+    train, test = recsys.synthetic_clicks(rows + 50_000, 39, values=100_000).split(50_000)
+    convert(train, "train.libffm")
+    convert(test, "test.libffm", like=train)
+    return Path("train.libffm").resolve(), Path("test.libffm").resolve(), test.y
+
+
+def our_clicks(model, rows, whole):
+    (train, test, _), clock = log(rows), peers.Clock()
+    with clock("seconds"):
+        model.set_params(epochs=3, threads=peers.THREADS).fit(recsys.load(train)).save("model")
+    seconds = clock["seconds"] if whole else model.trace_["seconds"].iloc[-1] / 3
+    return {"seconds": seconds, "error": recsys.evaluate(model, test)["logloss"]}
+
+
+def on(data, function, *args, **options):
+    return lambda: function(*args, *data(), **options)
+
+
+def click_rows(rows):
+    ffm, fm = FFM(reg=1e-4), FM(solver="sgd", reg=0.1, reg_bias=0.05)
+    return {
+        f"FFM epoch, {rows:,} × 39": (partial(our_clicks, ffm, rows, False), [("libffm", 2, lambda: peers.libffm(log(rows), 3, False))]),
+        f"FFM, text to model, {rows:,} × 39": (partial(our_clicks, ffm, rows, True), [("libffm", 3, lambda: peers.libffm(log(rows), 3, True))]),
+        f"FM epoch, {rows:,} × 39": (partial(our_clicks, fm, rows, False), [("xLearn", 2, lambda: peers.xlearn_fm(log(rows), 3))]),
+    }
+
+
+SGD = MF(rank=64, reg=0.06, epochs=8, learning_rate=0.4)
+EVERYTHING = "build", "fit", "predict"
+# title -> (our entry, [(peer, the ratio to reach, its entry)])
+WORK = {
+    "User kNN, 1M, fit and predict": (
+        partial(ours, UserKNN(), large, EVERYTHING[1:]),
+        [("Surprise", 50, on(large, peers.surprise_knn)), ("Cornac", 5, on(large, peers.cornac_ratings, "knn", EVERYTHING[1:]))],
+    ),
+    "MF by SGD, 1M, rank 64": (
+        partial(ours, SGD, large),
+        [("Cornac", 2, on(large, peers.cornac_ratings, "mf", ["fit"])), ("LIBMF", 2, on(large, peers.libmf, here))],
+    ),
+    "MF by SGD, DataFrame to predictions": (partial(ours, SGD, large, EVERYTHING), [("Cornac", 8, on(large, peers.cornac_ratings, "mf", EVERYTHING))]),
+    "MF by ALS, 1M, rank 64": (partial(ours, MF(solver="als", rank=64, reg=15, epochs=3), large), [("cmfrec", 2, on(large, peers.cmfrec_als))]),
+    "Gibbs sweep, 1M, rank 32, ids": (
+        partial(our_sweep, MF(solver="mcmc")),
+        [("libFM", 15, on(large, peers.libfm, here, rank=32, sweeps=8)), ("myFM", 20, on(large, peers.myfm, rank=32, sweeps=8))],
+    ),
+    "Gibbs sweep, 1M, rank 32, side tables": (
+        partial(our_sweep, FM(**PLAIN)),
+        [("libFM", 15, on(large, peers.libfm, here, rank=32, sweeps=8, side=True)), ("myFM", 20, on(large, peers.myfm, rank=32, sweeps=8, side=True))],
+    ),
+    "FM by MCMC to RMSE 0.8822, 100K": (
+        partial(ours, FM(epochs=30), small),
+        [("libFM", 10, on(small, peers.libfm, here, rank=10, sweeps=512, side=True, history=True))],
+    ),
+    "FM by MCMC to RMSE 0.8283, 1M": (
+        partial(ours, FM(epochs=25), large),
+        [("libFM", 20, on(large, peers.libfm, here, rank=32, sweeps=150, side=True))],
+    ),
+    "Default FM, 100K": (partial(ours, FM(), small), [("myFM", 8, on(small, peers.myfm, rank=10, sweeps=512, side=True, history=True, ordinal=True))]),
+    "Default FM, 1M": (partial(ours, FM(), large), [("libFM", 2, on(large, peers.libfm, here, rank=32, sweeps=150, side=True))]),
+    "FM by SGD, side tables, 1M, rank 32": (
+        partial(ours, FM(solver="sgd", reg=0.08, epochs=10, learning_rate=0.4), large),
+        [("libFM", 5, on(large, peers.libfm, here, rank=32, sweeps=20, method="sgd", side=True, options=["-learn_rate", 0.005, "-regular", "0,0.02,0.04"]))],
+    ),
+    "FM by ALS, side tables, 1M, rank 32": (
+        partial(ours, FM(solver="als", reg=20, epochs=6, history=False), large),
+        [("libFM", 5, on(large, peers.libfm, here, rank=32, sweeps=20, method="als", side=True, options=["-regular", "0,10,25"]))],
+    ),
+    **click_rows(200_000),
+    **click_rows(2_000_000),
+    "Reading 1M's `::` file": (our_reading, [("Surprise", 5, lambda: peers.surprise_reading(splits.path("ml-1m/ratings.dat")))]),
+    "Top 10 for all of 1M, MF": (partial(our_top, "mf"), [("Cornac", 5, on(large, peers.cornac_top, "mf"))]),
+    "Top 10 for all of 1M, user kNN": (partial(our_top, "knn"), [("Cornac", 20, on(large, peers.cornac_top, "knn"))]),
+    "Top 10 for all of 1M, default FM": (partial(our_top, "fm"), [("Cornac MF", 1, on(large, peers.cornac_top, "mf"))]),
+}
+HEADLINES = ("User kNN, 1M", "MF by SGD, 1M", "MF by ALS", "rank 32, ids", "Default FM, 100K", "FFM epoch, 200,000")
+
+
+def measure(title, who):
+    entry = WORK[title][0] if who == "recsys" else next(run for peer, _, run in WORK[title][1] if peer == who)
+    try:
+        runs, clock = [], peers.Clock()
+        while len(runs) < 3 and (who == "recsys" or not clock.get("all", 0) > 10):
+            with clock("all"):
+                runs.append(entry())
+    except ModuleNotFoundError as error:
+        return {"missing": str(error)}
+    # A peer that is a program is measured apart from this process, which prepares its files.
+    is_program = who.lower().startswith("lib")
+    memory = peers.program_peak_mb() if is_program else common.peak_mb()
+    return {name: float(np.median([run[name] for run in runs])) for name in runs[0]} | {"mb": memory}
+
+
+def chart(rows):
+    from recsys.studies import style
+
+    with style.panels(1, "How many times faster recsys is than each peer", width=8, height=1.2 + 0.24 * len(rows)) as (figure, (axes,)):
+        places = -np.arange(len(rows))
+        axes.barh(places, [row["ratio"] for row in rows], color="#8fb8d8")
+        axes.plot([row["goal"] for row in rows], places, "|", color="black", markersize=11, markeredgewidth=2)
+        axes.set_yticks(places, [f"{row['work']} ({row['peer']})".replace("`", "") for row in rows], fontsize=8)
+        axes.set(xlim=(0.7, None), ylim=(-len(rows), 1), xlabel="ratio of times; the marks are the goals")
+        style.log_x(axes)
+    style.save(figure, common.FIGURES / "speed.png")
+
+
+def main(words):
+    rows = []
+    for title, (_, rivals) in WORK.items():
+        if words and not any(word in title for word in words):
+            continue
+        we = common.isolated("experiments.benchmark", title, "recsys")
+        narrow = common.isolated("experiments.benchmark", title, "recsys", env=AVX2) if any(h in title for h in HEADLINES) else None
+        for peer, goal, _ in rivals:
+            they = common.isolated("experiments.benchmark", title, peer)
+            if "missing" in they:
+                print(f"{title}: skipped {peer}: {they['missing']}", file=sys.stderr)
+                continue
+            rows.append(
+                {
+                    "work": title,
+                    "peer": peer,
+                    "seconds": f"{we['seconds']:.3g} / {they['seconds']:.3g}",
+                    "error": f"{we['error']:.4f} / {they['error']:.4f}" if "error" in they else None,
+                    "peak MB": f"{we['mb']:.0f} / {they['mb']:.0f}",
+                    "ratio": they["seconds"] / we["seconds"],
+                    "goal": goal,
+                    "AVX2 ratio": narrow and they["seconds"] / narrow["seconds"],
+                }
+            )
+            print(common.markdown(rows[-1:], 1).splitlines()[-1], file=sys.stderr, flush=True)
+    if not words:
+        common.publish("benchmark", rows, 1)
+        chart(rows)
+
+
+if __name__ == "__main__":
+    common.answer(measure)
+    main(sys.argv[1:])
