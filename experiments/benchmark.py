@@ -80,7 +80,7 @@ def on(data, function, *args, **options):
 
 
 def click_rows(rows):
-    ffm, fm = FFM(reg=1e-4), FM(solver="sgd", reg=0.1, reg_bias=0.05)
+    ffm, fm = FFM(reg=1e-4), FM(solver="sgd", reg=0.3, reg_bias=0.01, learning_rate=0.2)
     return {
         f"FFM epoch, {rows:,} × 39": (partial(our_clicks, ffm, rows, False), [("libffm", 2, lambda: peers.libffm(log(rows), 3, False))]),
         f"FFM, text to model, {rows:,} × 39": (partial(our_clicks, ffm, rows, True), [("libffm", 3, lambda: peers.libffm(log(rows), 3, True))]),
@@ -88,7 +88,7 @@ def click_rows(rows):
     }
 
 
-SGD = MF(rank=64, reg=0.06, epochs=8, learning_rate=0.4)
+SGD = MF(rank=64, reg=0.06, epochs=5, learning_rate=0.4)
 EVERYTHING = "build", "fit", "predict"
 # title -> (our entry, [(peer, the ratio to reach, its entry)])
 WORK = {

@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -86,7 +87,7 @@ def _cornac(name, train):
     if name == "knn":
         model = cornac.models.UserKNN(k=40, similarity="pearson", mean_centered=True, num_threads=THREADS, verbose=False)
     else:
-        model = cornac.models.MF(k=64, max_iter=20, learning_rate=0.01, lambda_reg=0.05, num_threads=THREADS)
+        model = cornac.models.MF(k=64, max_iter=13, learning_rate=0.015, lambda_reg=0.03, num_threads=THREADS)
     with clock("fit"):
         model.fit(rows)
     return model, rows, clock
@@ -124,15 +125,13 @@ def cmfrec_als(train, test):
 
 
 def libmf(folder, train, test):
-    """Less the time of a run that stops after one epoch at rank 8, which is nearly all reading."""
+    """The 12 epochs that reach the target, from the difference between runs of 1 and of 37."""
     for name, rows in (("train", train), ("test", test)):
         rows.frame[COLUMNS].to_csv(folder / name, sep=" ", header=False, index=False)
-    common = "mf-train", "--quiet", "-s", THREADS, "-l2", 0.05
-    reading = min(program(*common, "-k", 8, "-t", 1, folder / "train", folder / "model")[0] for _ in range(3))
-    whole = program(*common, "-k", 64, "-t", 20, folder / "train", folder / "model")[0]
+    command = "mf-train", "--quiet", "-s", THREADS, "-l2", 0.05, "-k", 64, "-t"
+    many, one, _ = (program(*command, epochs, folder / "train", folder / "model")[0] for epochs in (37, 1, 12))
     program("mf-predict", folder / "test", folder / "model", folder / "out")
-    writing = min(program(*common, "-k", 64, "-t", 1, folder / "train", folder / "spare")[0] for _ in range(3))
-    seconds = min((whole - writing) * 20 / 19, whole - reading)
+    seconds = (many - one) / 3
     return {"seconds": seconds, "error": rmse(test.y, np.clip(np.loadtxt(folder / "out"), 1, 5))}
 
 
@@ -208,14 +207,15 @@ def libfm(folder, train, test, rank, sweeps, method="mcmc", side=False, history=
 
 
 def libffm(files, epochs, whole):
-    """`whole`: from text to the model, with its binary cache of the text made afresh. Else one epoch."""
-    train, test, y = files
-    for cached in ("train.libffm.bin", "model"):
-        (train.parent / cached).unlink(missing_ok=True)
-    seconds, log = program("ffm-train", "-s", THREADS, "-t", epochs, train, train.parent / "model")
+    """`whole`: from text to the model, else one epoch. Its lock-free threads are sometimes slower
+    than one, so the faster of one and two counts."""
+    (train, test, y), times = files, []
+    for threads in (1, THREADS):
+        Path(f"{train}.bin").unlink(missing_ok=True)
+        seconds, log = program("ffm-train", "-s", threads, "-t", epochs, train, train.parent / "model")
+        times.append(seconds if whole else float(re.findall(r"[\d.]+", log)[-1]) / epochs)
     program("ffm-predict", test, train.parent / "model", train.parent / "out")
-    trained = float(re.findall(r"[\d.]+", log)[-1])
-    return {"seconds": seconds if whole else trained / epochs, "error": log_loss(y, np.loadtxt(train.parent / "out"))}
+    return {"seconds": min(times), "error": log_loss(y, np.loadtxt(train.parent / "out"))}
 
 
 def xlearn_fm(files, epochs):

@@ -118,7 +118,7 @@ class MatrixFeatures:
 
     @classmethod
     def learn(cls, matrix: Matrix, min_count: int = 1, hash_size: int | None = None) -> tuple[MatrixFeatures, Sparse]:
-        counts = np.bincount(matrix.entries.column, minlength=len(matrix.keys))
+        counts = matrix.counts
         used = counts > 0
         if not used.any():
             raise InputError("the rows have no features")
@@ -167,7 +167,7 @@ class MatrixFeatures:
         return entries._replace(value=entries.value / self.divisor[entries.column]) if len(self.divisor) else entries
 
     def extend(self, matrix: Matrix, min_count: int) -> MatrixFeatures:
-        counts = np.bincount(matrix.entries.column, minlength=len(matrix.keys))
+        counts = matrix.counts
         pairs = zip(self.features.columns, self._members(matrix), strict=True)
         return self.with_features(Features([column.learn(matrix.keys[m], counts[m], min_count) for column, m in pairs]))
 

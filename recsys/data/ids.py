@@ -26,6 +26,13 @@ def distinct(values: Any) -> tuple[np.ndarray, np.ndarray]:
     """(codes, labels) by order of first appearance, as the values are typed; missing ones get -1."""
     if not hasattr(values, "dtype"):
         values = np.fromiter(values, object)
+    if len(values) > 50_000 and isinstance(values.dtype, np.dtype) and values.dtype.kind == "i":
+        low, high = int(values.min()), int(values.max())
+        if high - low < min(4 * len(values), 2**31):  # a table is then smaller and faster than hashing
+            from recsys.kernels.grouping import first_appearances
+
+            codes, labels = first_appearances(np.asarray(values), low, high)
+            return codes, labels.astype(values.dtype)
     codes, labels = pd.factorize(values)
     labels = np.asarray(labels)
     return codes.astype(np.int32), labels if labels.dtype.kind in "iuf" else labels.astype(object)

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from recsys.data.sparse import Sparse
+from recsys.data.sparse import Sparse, offsets
 from recsys.errors import InputError
 from recsys.limits import MAX_ENTRIES, MAX_TARGET
+from recsys.parallel import run, thread_count
 
 FIELD_SHIFT = 48  # a libffm feature is known by its field and its index together
 INDEX_MASK = (1 << FIELD_SHIFT) - 1
+
+
+def _require_room(values: int) -> None:
+    if values > MAX_ENTRIES:
+        raise InputError(f"{values:,} values exceed the limit of {MAX_ENTRIES:,}; stream the file")
 
 
 @dataclass(frozen=True)
@@ -26,10 +34,7 @@ class Matrix:
 
     @classmethod
     def compact(cls, indptr: np.ndarray, keys: np.ndarray, value: np.ndarray, *, fielded: bool = False) -> Matrix:
-        import pandas as pd
-
-        if len(keys) > MAX_ENTRIES:
-            raise InputError(f"{len(keys):,} values exceed the limit of {MAX_ENTRIES:,}; stream the file")
+        _require_room(len(keys))
         codes, distinct = pd.factorize(keys, size_hint=1 << 12)
         order = np.argsort(distinct)
         rank = np.empty(len(order), np.int32)
@@ -37,6 +42,23 @@ class Matrix:
         distinct = distinct[order].astype(np.int64)
         entries = Sparse(indptr.astype(np.int64), rank.take(codes), value.astype(np.float32, copy=False))
         return cls(entries, distinct, distinct >> FIELD_SHIFT if fielded else None, fielded)
+
+    @classmethod
+    def below(cls, parts: list[Matrix]) -> Matrix:
+        """Matrices one under the other."""
+        starts = offsets([len(part.entries.column) for part in parts])
+        _require_room(starts[-1])
+        keys, fielded = np.sort(pd.unique(np.concatenate([part.keys for part in parts]))), parts[0].fielded
+        column, value = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+
+        def fill(number: int) -> None:
+            part, place = parts[number], slice(starts[number], starts[number + 1])
+            np.searchsorted(keys, part.keys).astype(np.int32).take(part.entries.column, out=column[place], mode="clip")
+            value[place] = part.entries.value
+
+        run(fill, range(len(parts)), thread_count(None))
+        entries = Sparse(offsets(np.concatenate([part.entries.counts for part in parts])), column, value)
+        return cls(entries, keys, keys >> FIELD_SHIFT if fielded else None, fielded)
 
     @classmethod
     def of_scipy(cls, matrix: Any) -> Matrix:
@@ -66,6 +88,13 @@ class Matrix:
         if len(indices) and indices.max() >= len(fields):
             raise InputError(f"there are groups for {len(fields)} features, but feature {indices.max()} occurs")
         return replace(self, fields=fields[indices].astype(np.int64))
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """How often each column occurs."""
+        from recsys.kernels.grouping import count_keys
+
+        return count_keys(self.entries.column, len(self.keys))
 
     def take(self, rows: np.ndarray) -> Matrix:
         return replace(self, entries=self.entries.take(rows))

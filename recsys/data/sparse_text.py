@@ -13,7 +13,7 @@ import numpy as np
 from recsys.data import text
 from recsys.data.dataset import Dataset
 from recsys.data.matrix import FIELD_SHIFT, Matrix
-from recsys.data.sparse import Sparse, offsets
+from recsys.data.sparse import Sparse
 from recsys.errors import InputError
 from recsys.limits import MAX_TARGET
 from recsys.parallel import balanced, run, thread_count
@@ -24,7 +24,7 @@ _LINE = {
     "libffm": re.compile(r"\s*([-+.\deE]+\s+)?\d+:\d+:[-+.\deE]+(\s+\d+:|\s*$)"),
 }
 _BLOCK = 1 << 22
-Parsed = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # targets, counts, keys, values
+Parsed = tuple[np.ndarray, Matrix]  # the targets, and the features
 
 
 def recognise(head: str) -> str | None:
@@ -38,10 +38,10 @@ def parse_block(where: object, first_line: int, block: str, format: str) -> Pars
     from recsys.kernels import text as kernels
 
     raw = np.frombuffer(block.encode() + b"\n", np.uint8)
-    lines, room = np.count_nonzero(raw == 10), np.count_nonzero(raw == 58) // (1 + (format == "libffm")) + 1
+    count, room = np.count_nonzero(raw == 10), np.count_nonzero(raw == 58) // (1 + (format == "libffm")) + 1
     y, indptr, keys, values = (
-        np.empty(lines),
-        np.zeros(lines + 1, np.int64),
+        np.empty(count),
+        np.zeros(count + 1, np.int64),
         np.empty(room, np.int64),
         np.empty(room, np.float32),
     )
@@ -58,10 +58,11 @@ def parse_block(where: object, first_line: int, block: str, format: str) -> Pars
         }[fault]
         raise InputError(f"{where}, line {first_line + np.count_nonzero(raw[:at] == 10)}: {token!r} {problem}")
     if 0 < np.isnan(y[:rows]).sum() < rows:
-        filled = [n for n, line in enumerate(block.split("\n")) if line.partition("#")[0].strip()]
-        line = first_line + filled[min(int(np.isnan(y[:rows]).argmax()), len(filled) - 1)]
+        lines = [n for n, line in enumerate(block.split("\n")) if line.partition("#")[0].strip()]
+        line = first_line + lines[min(int(np.isnan(y[:rows]).argmax()), len(lines) - 1)]
         raise InputError(f"{where}, line {line}: no target, though other lines have one")
-    return y[:rows], np.diff(indptr[: rows + 1]), keys[: indptr[rows]], values[: indptr[rows]]
+    filled = slice(indptr[rows])
+    return y[:rows], Matrix.compact(indptr[: rows + 1], keys[filled], values[filled], fielded=format == "libffm")
 
 
 def read_groups(path: Path) -> np.ndarray:
@@ -73,12 +74,12 @@ def read_groups(path: Path) -> np.ndarray:
     return np.array(words).astype(np.int64) if words else np.zeros(0, np.int64)
 
 
-def _dataset(parts: list[Parsed], path: Path, format: str, groups: np.ndarray | None) -> Dataset:
-    y, counts, keys, values = map(np.concatenate, zip(*parts, strict=True))
+def _dataset(parts: list[Parsed], path: Path, groups: np.ndarray | None) -> Dataset:
+    y = np.concatenate([targets for targets, _ in parts])
     unlabelled = np.isnan(y)
     if unlabelled.any() and not unlabelled.all():
         raise InputError(f"{path}: row {unlabelled.argmax() + 1} has no target, though other rows have one")
-    matrix = Matrix.compact(offsets(counts), keys, values, fielded=format == "libffm")
+    matrix = Matrix.below([rows for _, rows in parts])
     return Dataset.from_sparse(matrix, None if unlabelled.any() else y, groups=groups, name=path.name)
 
 
@@ -94,12 +95,12 @@ def sparse_chunks(
         parts += run(lambda block: parse_block(path, *block, format), wave, threads)
         read += sum(len(block) for _, block in wave)
         if size and read >= size:
-            yield _dataset(parts, path, format, groups)
+            yield _dataset(parts, path, groups)
             parts, read, yielded = [], 0, True
     if not yielded and not any(len(part[0]) for part in parts):
         raise InputError(f"{path} holds no rows")
     if parts:
-        yield _dataset(parts, path, format, groups)
+        yield _dataset(parts, path, groups)
 
 
 def write_rows(

@@ -18,7 +18,7 @@ def _counts(data: Dataset) -> dict[str, int]:
     roles = [role for role in ("user", "item", "tag") if role in data.schema.roles and role in data.frame]
     counts = {f"{role}s": len(Vocabulary.learn(data.frame[role])[0]) for role in roles}
     if data.matrix is not None:
-        counts["features"] = int(np.count_nonzero(np.bincount(data.matrix.entries.column)))
+        counts["features"] = int(np.count_nonzero(data.matrix.counts))
     return {"rows": len(data), **counts}
 
 

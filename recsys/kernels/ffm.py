@@ -7,10 +7,12 @@ each feature of field f is multiplied by, in the same layout as V, so that scori
 run in whole vectors.
 """
 
+from typing import Any
+
 import numpy as np
 
-from recsys.kernels.jit import LANES, Array, f32, inline, kernel, u64
-from recsys.kernels.simd import load, prefetch, store, total, transpose_quads, zero
+from recsys.kernels.jit import LANES, Array, f32, inline, kernel
+from recsys.kernels.simd import assume, load, prefetch, store, total, transpose_quads, zero
 from recsys.kernels.steps import V_DECAY, Batch, Step, loss_and_slope, step_vector, step_weight
 
 # Row k keeps the k-th of a vector's four cells.
@@ -72,12 +74,15 @@ def _score(start: int, stop: int, batch: Batch, offset: int, field: Array, cells
 
 @kernel
 def ffm_steps(runs: Array, batch: Batch, step: Step, field: Array, cells: Array, w: Array, V: Array,
-              state: Array, tile: Array, filled: Array, gradient: Array, out: Array) -> float:  # fmt: skip
+              state: Array, tile: Array, filled: Array, gradient: Array, out: Array, width: Any, fields: Any) -> float:  # fmt: skip
     """A step for each row of each (start, stop) in `runs`; returns the sum of their losses.
 
     If `out` is not empty, the rows' scores go there, without an intercept, and nothing is learned.
     field: (features,). tile: (fields, width), filled: (fields,) and gradient: (2, width) are scratch.
     """
+    assume(V.shape[1], width, LANES)
+    assume(tile.shape[1], width, LANES)
+    assume(len(tile), fields, 4)
     indptr, feature, value = batch.entries
     loss = 0.0
     for run in range(len(runs)):
@@ -91,7 +96,7 @@ def ffm_steps(runs: Array, batch: Batch, step: Step, field: Array, cells: Array,
             loss += row_loss
             step_weight(step.intercept, slope, f32(0), f32(step.w_rate), w, state)
             for p in range(start, stop):
-                slot, f, x = u64(feature[p] + step.offset), field[feature[p]], value[p]
+                slot, f, x = feature[p] + step.offset, field[feature[p]], value[p]
                 coming = feature[min(p + stop - start, len(feature) - 1)] + step.offset
                 prefetch(state, (coming, 0))
                 prefetch(w, (coming,))

@@ -1,7 +1,9 @@
 """SGD for the factorization machine, and so for matrix factorization."""
 
-from recsys.kernels.jit import LANES, Array, f32, inline, kernel, u32, u64
-from recsys.kernels.simd import load, prefetch, store, total, zero
+from typing import Any
+
+from recsys.kernels.jit import LANES, Array, f32, inline, kernel
+from recsys.kernels.simd import assume, load, prefetch, store, total, zero
 from recsys.kernels.steps import V_DECAY, Batch, Step, loss_and_slope, step_vector, step_weight
 
 _AHEAD = 4  # rows
@@ -23,13 +25,16 @@ def _descend(slot: int, x: float, slope: float, anchors: Array, anchor: int, ste
 
 @kernel
 def fm_steps(runs: Array, batch: Batch, step: Step, anchors: Array, anchor_of: Array, w: Array, V: Array,
-             state: Array, sums: Array, gradient: Array) -> float:  # fmt: skip
+             state: Array, sums: Array, gradient: Array, width: Any, blocks: Any, bare: Any) -> float:  # fmt: skip
     """A step for each row of each (start, stop) in `runs`; returns the sum of their losses.
 
     anchors: packed prior means; row 0 is zero, for own features. anchor_of: (entities,).
     sums, gradient: (1, width) scratch.
     """
     slots = batch.slots
+    assume(V.shape[1], width, LANES)
+    assume(slots.shape[1], blocks, 1)
+    assume(1 + len(batch.entries.column), bare, 1)
     indptr, feature, value = batch.entries
     loss = 0.0
     for run in range(len(runs)):
@@ -39,11 +44,13 @@ def fm_steps(runs: Array, batch: Batch, step: Step, anchors: Array, anchor_of: A
                 slot = slots[min(r + _AHEAD, len(slots) - 1), b]
                 for c in range(0, V.shape[1], LANES):
                     prefetch(V, (slot, c))
+                prefetch(state, (slot, 0))
+                prefetch(w, (slot,))
             score = w[step.intercept]
             for b in range(slots.shape[1]):
-                score += w[u32(slots[r, b])]
+                score += w[slots[r, b]]
             for p in range(start, stop):
-                score += value[p] * w[u64(feature[p] + step.offset)]
+                score += value[p] * w[feature[p] + step.offset]
                 coming = feature[min(p + stop - start, len(feature) - 1)] + step.offset
                 prefetch(V, (coming, 0))
                 prefetch(state, (coming, 0))
@@ -64,9 +71,9 @@ def fm_steps(runs: Array, batch: Batch, step: Step, anchors: Array, anchor_of: A
             loss += row_loss
             step_weight(step.intercept, slope, f32(0), f32(step.w_rate), w, state)
             for b in range(slots.shape[1]):
-                slot = u32(slots[r, b])
+                slot = slots[r, b]
                 _descend(slot, f32(1), slope, anchors, anchor_of[slot], step, w, V, state, sums, gradient)
             for p in range(start, stop):
-                own = u64(feature[p] + step.offset)
+                own = feature[p] + step.offset
                 _descend(own, value[p], slope, anchors, 0, step, w, V, state, sums, gradient)
     return loss

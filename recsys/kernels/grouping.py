@@ -51,6 +51,28 @@ def number_distinct(indptr: Array, values: Array, latest: Array, number: Array, 
         starts[g + 1] = count
 
 
+def first_appearances(values: Array, low: int, high: int) -> tuple[Array, Array]:
+    """Like `pandas.factorize`, for integers from `low` to `high`."""
+    codes = np.subtract(values, low, out=np.empty(len(values), np.int32), dtype=np.int64, casting="unsafe")
+    number = np.full(high - low + 1, -1, np.int32)
+    number_distinct(np.array([0, len(values)]), codes, number, codes, np.zeros(2, np.int64))
+    present = np.flatnonzero(number >= 0)
+    return codes, low + present[np.argsort(number[present])]
+
+
+@kernel
+def _tally(keys: Array, counts: Array) -> None:
+    for key in keys:
+        counts[key] += 1
+
+
+def count_keys(keys: Array, count: int) -> Array:
+    """`numpy.bincount`, without its copy of the keys as 64-bit integers."""
+    counts = np.zeros(count, np.int64)
+    _tally(np.require(keys, np.int32, ["C", "W"]), counts)
+    return counts
+
+
 @kernel
 def exclusive_runs(indptr: Array, row: Array, stamp: Array, run: Array) -> None:
     """Cut the features into consecutive runs within which no two share a row.

@@ -15,15 +15,16 @@ import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 
+from recsys.kernels.compiler import Compiler
+
 Array = np.ndarray
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Casts inside kernels. Unsigned indices spare numba its check for negative ones.
+# Casts inside kernels.
 f32: Any = np.float32
 f64: Any = np.float64
 i64: Any = np.int64
 u8: Any = np.uint8
-u32: Any = np.uint32
 u64: Any = np.uint64
 LANES = 16
 
@@ -35,6 +36,7 @@ _OPTIONS = {
     # Reference counts are atomic, so threads that share an array would fight over its counter.
     "_nrt": False,
     "no_cfunc_wrapper": True,
+    "pipeline_class": Compiler,
 }
 
 _SOURCES = hashlib.sha256(

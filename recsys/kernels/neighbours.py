@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsys.kernels.jit import Array, f32, f64, inline, kernel, u32
+from recsys.kernels.jit import Array, f32, f64, inline, kernel
 from recsys.kernels.simd import load8, store
 from recsys.kernels.top import replace_worst
 
@@ -106,7 +106,7 @@ def vote_pairs(anchors: Array, indptr: Array, targets: Array, by_anchor: Any, by
             for k in range(size):
                 weights[k], places[k] = 0, -1
             for q in range(len(raters)):
-                weight = similarity[u32(raters[q])]
+                weight = similarity[raters[q]]
                 if weight > weights[0]:
                     replace_worst(weights, places, size, weight, q)
             voted = mass = voters = 0.0
@@ -131,7 +131,7 @@ def vote_all(order: Array, similarity: Array, ballots: Any, neighbours: int, out
         weight = similarity[v]
         targets, values = target[indptr[v] : indptr[v + 1]], vote[indptr[v] : indptr[v + 1]]
         for q in range(len(targets)):
-            t = u32(targets[q])
+            t = targets[q]
             if out[t, 2] < neighbours:
                 out[t, 0] += weight * values[q]
                 out[t, 1] += weight

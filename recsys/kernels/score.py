@@ -3,17 +3,20 @@
 from typing import Any
 
 from recsys.kernels.jit import LANES, Array, f32, kernel
-from recsys.kernels.simd import load, store, total, zero
+from recsys.kernels.simd import assume, load, store, total, zero
 
 
 @kernel
-def score_rows(first: int, slots: Array, entries: Any, w: Array, V: Array, sums: Array, out: Array) -> None:
+def score_rows(first: int, slots: Array, entries: Any, w: Array, V: Array, sums: Array, out: Array, width: Any, blocks: Any, bare: Any) -> None:
     """Σ wᵢxᵢ + Σ_{i<j} ⟨vᵢ, vⱼ⟩xᵢxⱼ for rows `first`, `first` + 1, ... and each set of parameters.
 
     slots: (rows, blocks), the features with value 1. entries: CSR of the others, or without rows.
     w: (draws, features). V: (draws, features, width). out: (draws, rows scored).
     sums: (rows, width) receives each row's Σ vᵢxᵢ, unless it has no rows.
     """
+    assume(V.shape[2], width, LANES)
+    assume(slots.shape[1], blocks, 1)
+    assume(1 + len(entries.column), bare, 1)
     indptr, feature, value = entries
     for d in range(len(w)):
         for position in range(out.shape[1]):

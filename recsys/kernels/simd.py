@@ -5,7 +5,7 @@ from and written to the last axis of a C-contiguous array: `load(table, (row, co
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 from llvmlite import ir
@@ -200,3 +200,27 @@ def bits_of(typing: Any, value: Any) -> Any:
 @intrinsic
 def from_bits(typing: Any, value: Any) -> Any:
     return types.float32(types.int32), lambda _, builder, __, args: builder.bitcast(args[0], _FLOAT)
+
+
+def hint(size: int, usual: Container[int], step: int = 1) -> tuple[int, ...]:
+    """An argument for `assume`, which makes numba compile a kernel apart for each of the `usual` sizes.
+
+    Loops over two or three vectors cost more in bookkeeping than in arithmetic, unless their
+    length is known when compiling. A tuple's length is part of its type, so it carries the size.
+    """
+    return (step,) * (size // step) if size in usual else ()
+
+
+def width_hint(width: int) -> tuple[int, ...]:
+    return hint(width, (16, 32, 64), LANES)
+
+
+@intrinsic
+def assume(typing: Any, size: Any, given: Any, step: Any) -> Any:
+    """Tell the compiler the `size` that a `hint` stands for, if any."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if len(given):
+            builder.assume(builder.icmp_signed("==", args[0], builder.mul(args[2], args[2].type(len(given)))))
+
+    return types.void(types.intp, given, types.intp), emit

@@ -7,10 +7,10 @@ is factor j, and the last row is the right-hand side. The bias's own two numbers
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from recsys.kernels.jit import LANES, Array, aligned, f32, inline, kernel, u32
-from recsys.kernels.simd import TILE, add_outer, load, prefetch, store, total, zero, zero_tile
+from recsys.kernels.jit import LANES, Array, aligned, f32, inline, kernel
+from recsys.kernels.simd import TILE, add_outer, assume, load, prefetch, store, total, width_hint, zero, zero_tile
 from recsys.kernels.special import normal_quantile, uniform
 
 BATCH = 96  # rows gathered at a time: few enough to stay in the first-level cache
@@ -42,9 +42,9 @@ class Gaussians(NamedTuple):
     strength: Array  # (features,) multiplies the precision
 
 
-def workspace(width: int) -> tuple[Array, Array, Array]:
-    """Scratch memory for one call of `solve`: (regressors, system, scalars)."""
-    return aligned(BATCH + 1, width), aligned(width + 2, width), aligned(5, max(BATCH, width) + LANES)
+def workspace(width: int) -> tuple[Array, Array, Array, Any]:
+    """Scratch memory for one call of `solve`: (regressors, system, scalars), and its hint."""
+    return aligned(BATCH + 1, width), aligned(width + 2, width), aligned(5, max(BATCH, width) + LANES), width_hint(width)
 
 
 # Rows of the scalar scratch.
@@ -73,7 +73,7 @@ def _gather(start: int, count: int, members: Members, targets: Targets, w: Array
     elif partners.shape[1]:
         copied = 1
         for m in range(count):
-            slot, root = u32(partners[start + m, 0]), scalars[_ONE, m]
+            slot, root = partners[start + m, 0], scalars[_ONE, m]
             scalars[_TARGET, m] -= root * w[slot]
             for c in range(0, Z.shape[1], LANES):
                 store(Z, (m, c), root * load(V, (slot, c)))
@@ -83,7 +83,7 @@ def _gather(start: int, count: int, members: Members, targets: Targets, w: Array
                 store(Z, (m, c), zero())
     for b in range(copied, partners.shape[1]):
         for m in range(count):
-            slot, root = u32(partners[start + m, b]), scalars[_ONE, m]
+            slot, root = partners[start + m, b], scalars[_ONE, m]
             pairs = zero()
             for c in range(0, Z.shape[1], LANES):
                 before, vector = load(Z, (m, c)), load(V, (slot, c))
@@ -217,7 +217,7 @@ def _pass_on(e: int, slot: int, bias_change: float, change: Array, members: Memb
 @kernel
 def solve(first: int, last: int, base: int, rank: int, members: Members, targets: Targets,
           prior: Gaussians, noise: float, keep: float, key: int, w: Array, V: Array, shared: Array, collect: bool,
-          Z: Array, system: Array, scalars: Array) -> None:  # fmt: skip
+          Z: Array, system: Array, scalars: Array, known: Any) -> None:  # fmt: skip
     """Update features `first` to `last`, which live in slots `base` + `first`, ... of w and V.
 
     Each moves to mean + keep·(old − mean) + noise·ε, with ε drawn from the conditional's
@@ -226,6 +226,9 @@ def solve(first: int, last: int, base: int, rank: int, members: Members, targets
     Rows on other machines count through `shared`: (last − first, width + 3, at least 2 and width) or empty,
     the sufficient statistics. With `collect`, those of `members` are added there and nothing moves.
     """
+    assume(V.shape[1], known, LANES)
+    assume(Z.shape[1], known, LANES)
+    assume(system.shape[1], known, LANES)
     width = V.shape[1]
     reach, spread = f32(1 - keep), f32(noise / (1 - keep))
     for e in range(first, last):

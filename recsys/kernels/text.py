@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from recsys.kernels.jit import Array, inline, kernel, u8, u64
+from recsys.kernels.jit import Array, inline, kernel, u8
 
 OK, BAD_TARGET, BAD_FEATURE, BAD_VALUE, TOO_LARGE = range(5)
 TENS = 10.0 ** np.arange(23)  # all exact
@@ -15,8 +15,8 @@ _NEWLINE, _SPACE, _HASH, _PLUS, _MINUS, _POINT, _ZERO, _COLON = b"\n #+-.0:"
 def _digits(text: Array, at: int) -> tuple[int, int]:
     """(value, position after it). Too many digits give a value past every limit."""
     value = 0
-    while u8(text[u64(at)] - _ZERO) < 10:
-        value = min(value, 1 << 58) * 10 + (text[u64(at)] - _ZERO)
+    while u8(text[at] - _ZERO) < 10:
+        value = min(value, 1 << 58) * 10 + (text[at] - _ZERO)
         at += 1
     return value, at
 
@@ -29,7 +29,7 @@ def _number(text: Array, at: int, tens: Array) -> tuple[float, int]:
     mantissa = exponent = digits = 0
     fraction = False
     while True:
-        digit = u8(text[u64(at)] - _ZERO)
+        digit = u8(text[at] - _ZERO)
         if digit < 10:
             digits += 1
             if mantissa < 10**17:
@@ -69,7 +69,7 @@ def parse(text: Array, fielded: bool, shift: int, largest: float, tens: Array, y
     while at < len(text):
         target, tokens = math.nan, 0
         while True:
-            while text[u64(at)] <= _SPACE and text[u64(at)] != _NEWLINE:
+            while text[at] <= _SPACE and text[at] != _NEWLINE:
                 at += 1
             if text[at] == _NEWLINE or text[at] == _HASH:
                 break

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from recsys.data.encoded import Layout, Rows
-from recsys.kernels.grouping import group, shuffle
+from recsys.kernels.grouping import count_keys, group, shuffle
 from recsys.kernels.jit import Array
 from recsys.kernels.steps import Batch
 from recsys.solvers.chance import key
@@ -40,8 +40,8 @@ class Totals:
 
     @classmethod
     def of(cls, layout: Layout, rows: Rows) -> Totals:
-        counts = [np.bincount(rows.index[:, b], minlength=len(block)) for b, block in enumerate(layout.blocks)]
-        counts.append(np.bincount(rows.entries.column, minlength=sum(layout.groups.values())))
+        counts = [count_keys(rows.index[:, b], len(block)) for b, block in enumerate(layout.blocks)]
+        counts.append(count_keys(rows.entries.column, sum(layout.groups.values())))
         squares = rows.index.size + float(rows.entries.value @ rows.entries.value)
         weight = len(rows) if rows.weight is None else float(rows.weight.sum())
         target = float(rows.targets.sum() if rows.weight is None else rows.targets @ rows.weight)

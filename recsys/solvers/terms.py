@@ -8,6 +8,7 @@ import numpy as np
 
 from recsys.data.sparse import Sparse
 from recsys.kernels.jit import Array, aligned, padded
+from recsys.kernels.simd import hint, width_hint
 from recsys.kernels.steps import Batch, Step
 from recsys.limits import MAX_FIELDS, MAX_RANK
 from recsys.parallel import run, spans
@@ -17,6 +18,11 @@ from recsys.stored import require, require_array, stored
 NO_SUMS = np.zeros((0, 0), np.float32)
 _NOTHING = np.zeros(0, np.float32)
 _SCORING = Step(0, 0, False, 0.0, 0.0)
+
+
+def _hints(slots: Array, entries: Sparse, V: Array) -> tuple[tuple[int, ...], ...]:
+    """Of the width, of having both blocks, and of having no entries."""
+    return width_hint(V.shape[-1]), hint(slots.shape[1], (2,)), hint(1 + len(entries.column), (1,))
 
 
 @stored
@@ -48,11 +54,12 @@ class FactorTerms:
         from recsys.kernels.score import score_rows
 
         out = np.empty((len(w), len(slots)), np.float32)
+        hints = _hints(slots, entries, V)
         if len(w) > 1:
-            score_rows(0, slots, entries, w, V, sums, out)
+            score_rows(0, slots, entries, w, V, sums, out, *hints)
         else:
             tasks = spans(len(slots), 1 << 15)
-            run(lambda span: score_rows(span.start, slots, entries, w, V, sums, out[0, span][None]), tasks, threads)
+            run(lambda span: score_rows(span.start, slots, entries, w, V, sums, out[0, span][None], *hints), tasks, threads)
         return out
 
     def steps(
@@ -60,7 +67,7 @@ class FactorTerms:
     ) -> float:
         from recsys.kernels.fm import fm_steps
 
-        return fm_steps(runs, batch, step, *anchors, w, V, state, aligned(1, self.width), aligned(1, self.width))
+        return fm_steps(runs, batch, step, *anchors, w, V, state, aligned(1, self.width), aligned(1, self.width), *_hints(batch.slots, batch.entries, V))
 
     def grown(self, places: Array, sizes: list[int]) -> FactorTerms:
         """For more features, in columns of these `sizes`, where the old ones are at `places`."""
@@ -132,8 +139,9 @@ class FieldTerms(_FlatTerms):
     def _call(self, runs: Array, batch: Batch, step: Step, w: Array, V: Array, state: Array, out: Array) -> float:
         from recsys.kernels.ffm import CELLS, ffm_steps
 
+        hints = hint(self.width, range(321), 16), hint(self.shape[1], range(65), 4)
         scratch = aligned(self.shape[1], self.width), np.zeros(self.shape[1], bool), aligned(2, self.width)
-        return ffm_steps(runs, batch, step, self.field, CELLS, w, V, state, *scratch, out)
+        return ffm_steps(runs, batch, step, self.field, CELLS, w, V, state, *scratch, out, *hints)
 
     def grown(self, places: Array, sizes: list[int]) -> FieldTerms:
         return replace(self, field=np.repeat(self.column_field, sizes))
