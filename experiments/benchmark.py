@@ -82,9 +82,18 @@ def on(data, function, *args, **options):
 def click_rows(rows):
     ffm, fm = FFM(reg=1e-4), FM(solver="sgd", reg=0.3, reg_bias=0.01, learning_rate=0.2)
     return {
-        f"FFM epoch, {rows:,} × 39": (partial(our_clicks, ffm, rows, False), [("libffm", 2, lambda: peers.libffm(log(rows), 3, False))]),
-        f"FFM, text to model, {rows:,} × 39": (partial(our_clicks, ffm, rows, True), [("libffm", 3, lambda: peers.libffm(log(rows), 3, True))]),
-        f"FM epoch, {rows:,} × 39": (partial(our_clicks, fm, rows, False), [("xLearn", 2, lambda: peers.xlearn_fm(log(rows), 3))]),
+        f"FFM epoch, {rows:,} × 39": (
+            partial(our_clicks, ffm, rows, False),
+            [("libffm", 2, lambda: peers.libffm(log(rows), 3, False))],
+        ),
+        f"FFM, text to model, {rows:,} × 39": (
+            partial(our_clicks, ffm, rows, True),
+            [("libffm", 3, lambda: peers.libffm(log(rows), 3, True))],
+        ),
+        f"FM epoch, {rows:,} × 39": (
+            partial(our_clicks, fm, rows, False),
+            [("xLearn", 2, lambda: peers.xlearn_fm(log(rows), 3))],
+        ),
     }
 
 
@@ -94,21 +103,36 @@ EVERYTHING = "build", "fit", "predict"
 WORK = {
     "User kNN, 1M, fit and predict": (
         partial(ours, UserKNN(), large, EVERYTHING[1:]),
-        [("Surprise", 50, on(large, peers.surprise_knn)), ("Cornac", 5, on(large, peers.cornac_ratings, "knn", EVERYTHING[1:]))],
+        [
+            ("Surprise", 50, on(large, peers.surprise_knn)),
+            ("Cornac", 5, on(large, peers.cornac_ratings, "knn", EVERYTHING[1:])),
+        ],
     ),
     "MF by SGD, 1M, rank 64": (
         partial(ours, SGD, large),
         [("Cornac", 2, on(large, peers.cornac_ratings, "mf", ["fit"])), ("LIBMF", 2, on(large, peers.libmf, here))],
     ),
-    "MF by SGD, DataFrame to predictions": (partial(ours, SGD, large, EVERYTHING), [("Cornac", 8, on(large, peers.cornac_ratings, "mf", EVERYTHING))]),
-    "MF by ALS, 1M, rank 64": (partial(ours, MF(solver="als", rank=64, reg=15, epochs=3), large), [("cmfrec", 2, on(large, peers.cmfrec_als))]),
+    "MF by SGD, DataFrame to predictions": (
+        partial(ours, SGD, large, EVERYTHING),
+        [("Cornac", 8, on(large, peers.cornac_ratings, "mf", EVERYTHING))],
+    ),
+    "MF by ALS, 1M, rank 64": (
+        partial(ours, MF(solver="als", rank=64, reg=15, epochs=3), large),
+        [("cmfrec", 2, on(large, peers.cmfrec_als))],
+    ),
     "Gibbs sweep, 1M, rank 32, ids": (
         partial(our_sweep, MF(solver="mcmc")),
-        [("libFM", 15, on(large, peers.libfm, here, rank=32, sweeps=8)), ("myFM", 20, on(large, peers.myfm, rank=32, sweeps=8))],
+        [
+            ("libFM", 15, on(large, peers.libfm, here, rank=32, sweeps=8)),
+            ("myFM", 20, on(large, peers.myfm, rank=32, sweeps=8)),
+        ],
     ),
     "Gibbs sweep, 1M, rank 32, side tables": (
         partial(our_sweep, FM(**PLAIN)),
-        [("libFM", 15, on(large, peers.libfm, here, rank=32, sweeps=8, side=True)), ("myFM", 20, on(large, peers.myfm, rank=32, sweeps=8, side=True))],
+        [
+            ("libFM", 15, on(large, peers.libfm, here, rank=32, sweeps=8, side=True)),
+            ("myFM", 20, on(large, peers.myfm, rank=32, sweeps=8, side=True)),
+        ],
     ),
     "FM by MCMC to RMSE 0.8822, 100K": (
         partial(ours, FM(epochs=30), small),
@@ -118,19 +142,58 @@ WORK = {
         partial(ours, FM(epochs=25), large),
         [("libFM", 20, on(large, peers.libfm, here, rank=32, sweeps=150, side=True))],
     ),
-    "Default FM, 100K": (partial(ours, FM(), small), [("myFM", 8, on(small, peers.myfm, rank=10, sweeps=512, side=True, history=True, ordinal=True))]),
-    "Default FM, 1M": (partial(ours, FM(), large), [("libFM", 2, on(large, peers.libfm, here, rank=32, sweeps=150, side=True))]),
+    "Default FM, 100K": (
+        partial(ours, FM(), small),
+        [("myFM", 8, on(small, peers.myfm, rank=10, sweeps=512, side=True, history=True, ordinal=True))],
+    ),
+    "Default FM, 1M": (
+        partial(ours, FM(), large),
+        [("libFM", 2, on(large, peers.libfm, here, rank=32, sweeps=150, side=True))],
+    ),
     "FM by SGD, side tables, 1M, rank 32": (
         partial(ours, FM(solver="sgd", reg=0.08, epochs=10, learning_rate=0.4), large),
-        [("libFM", 5, on(large, peers.libfm, here, rank=32, sweeps=20, method="sgd", side=True, options=["-learn_rate", 0.005, "-regular", "0,0.02,0.04"]))],
+        [
+            (
+                "libFM",
+                5,
+                on(
+                    large,
+                    peers.libfm,
+                    here,
+                    rank=32,
+                    sweeps=20,
+                    method="sgd",
+                    side=True,
+                    options=["-learn_rate", 0.005, "-regular", "0,0.02,0.04"],
+                ),
+            )
+        ],
     ),
     "FM by ALS, side tables, 1M, rank 32": (
         partial(ours, FM(solver="als", reg=20, epochs=6, history=False), large),
-        [("libFM", 5, on(large, peers.libfm, here, rank=32, sweeps=20, method="als", side=True, options=["-regular", "0,10,25"]))],
+        [
+            (
+                "libFM",
+                5,
+                on(
+                    large,
+                    peers.libfm,
+                    here,
+                    rank=32,
+                    sweeps=20,
+                    method="als",
+                    side=True,
+                    options=["-regular", "0,10,25"],
+                ),
+            )
+        ],
     ),
     **click_rows(200_000),
     **click_rows(2_000_000),
-    "Reading 1M's `::` file": (our_reading, [("Surprise", 5, lambda: peers.surprise_reading(splits.path("ml-1m/ratings.dat")))]),
+    "Reading 1M's `::` file": (
+        our_reading,
+        [("Surprise", 5, lambda: peers.surprise_reading(splits.path("ml-1m/ratings.dat")))],
+    ),
     "Top 10 for all of 1M, MF": (partial(our_top, "mf"), [("Cornac", 5, on(large, peers.cornac_top, "mf"))]),
     "Top 10 for all of 1M, user kNN": (partial(our_top, "knn"), [("Cornac", 20, on(large, peers.cornac_top, "knn"))]),
     "Top 10 for all of 1M, default FM": (partial(our_top, "fm"), [("Cornac MF", 1, on(large, peers.cornac_top, "mf"))]),
@@ -156,7 +219,10 @@ def measure(title, who):
 def chart(rows):
     from recsys.studies import style
 
-    with style.panels(1, "How many times faster recsys is than each peer", width=8, height=1.2 + 0.24 * len(rows)) as (figure, (axes,)):
+    with style.panels(1, "How many times faster recsys is than each peer", width=8, height=1.2 + 0.24 * len(rows)) as (
+        figure,
+        (axes,),
+    ):
         places = -np.arange(len(rows))
         axes.barh(places, [row["ratio"] for row in rows], color="#8fb8d8")
         axes.plot([row["goal"] for row in rows], places, "|", color="black", markersize=11, markeredgewidth=2)
@@ -172,7 +238,11 @@ def main(words):
         if words and not any(word in title for word in words):
             continue
         we = common.isolated("experiments.benchmark", title, "recsys")
-        narrow = common.isolated("experiments.benchmark", title, "recsys", env=AVX2) if any(h in title for h in HEADLINES) else None
+        narrow = (
+            common.isolated("experiments.benchmark", title, "recsys", env=AVX2)
+            if any(h in title for h in HEADLINES)
+            else None
+        )
         for peer, goal, _ in rivals:
             they = common.isolated("experiments.benchmark", title, peer)
             if "missing" in they:

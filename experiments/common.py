@@ -42,7 +42,9 @@ def answer(measure):
 
 def markdown(rows, digits=4):
     table = pd.DataFrame(rows)
-    cells = table.astype(object).map(lambda v: "" if pd.isna(v) else f"{v:.{digits}f}" if isinstance(v, float) else str(v))
+    cells = table.astype(object).map(
+        lambda v: "" if pd.isna(v) else f"{v:.{digits}f}" if isinstance(v, float) else str(v)
+    )
     lines = [list(map(str, table.columns)), ["---"] * table.shape[1], *cells.to_numpy().tolist()]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
@@ -53,7 +55,9 @@ def publish(name, rows, digits=4):
     print(f"\n{name}\n{text}", flush=True)
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         before = page.read_text()
-        after = re.sub(f"(?s)(<!-- {name} -->\n).*?(<!-- /{name} -->)", lambda found: found[1] + text + found[2], before)
+        after = re.sub(
+            f"(?s)(<!-- {name} -->\n).*?(<!-- /{name} -->)", lambda found: found[1] + text + found[2], before
+        )
         if after != before:
             write_text(page, after)
 

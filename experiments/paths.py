@@ -101,7 +101,9 @@ def startup():
             subprocess.run([sys.executable, *words], cwd=folder, env=os.environ | env, check=True, capture_output=True)
 
         def cold(command):
-            return seconds(lambda: run("-m", "recsys", *command.split(), NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder)), 1)
+            return seconds(
+                lambda: run("-m", "recsys", *command.split(), NUMBA_CACHE_DIR=tempfile.mkdtemp(dir=folder)), 1
+            )
 
         data = recsys.synthetic()
         data.frame.to_csv(Path(folder, "train.csv"), index=False)

@@ -85,7 +85,9 @@ def _cornac(name, train):
     with clock("build"):
         rows = cornac.data.Dataset.from_uir(list(train.frame[COLUMNS].itertuples(index=False)))
     if name == "knn":
-        model = cornac.models.UserKNN(k=40, similarity="pearson", mean_centered=True, num_threads=THREADS, verbose=False)
+        model = cornac.models.UserKNN(
+            k=40, similarity="pearson", mean_centered=True, num_threads=THREADS, verbose=False
+        )
     else:
         model = cornac.models.MF(k=64, max_iter=13, learning_rate=0.015, lambda_reg=0.03, num_threads=THREADS)
     with clock("fit"):
@@ -116,8 +118,17 @@ def cmfrec_als(train, test):
     import cmfrec
 
     clock, rows = Clock(), train.frame[COLUMNS].set_axis(["UserId", "ItemId", "Rating"], axis=1)
-    model = cmfrec.CMF(k=64, lambda_=25.0, niter=10, use_cg=True, finalize_chol=False, use_float=True,
-                       precompute_for_predictions=False, nthreads=THREADS, verbose=False)
+    model = cmfrec.CMF(
+        k=64,
+        lambda_=25.0,
+        niter=10,
+        use_cg=True,
+        finalize_chol=False,
+        use_float=True,
+        precompute_for_predictions=False,
+        nthreads=THREADS,
+        verbose=False,
+    )
     with clock("seconds"):
         model.fit(rows)
     predicted = np.nan_to_num(model.predict(test.frame["user"], test.frame["item"]), nan=train.y.mean())
@@ -141,8 +152,10 @@ def blocks(train, test, side, history):
 
     both, made = pd.concat([train.frame, test.frame]), []
     codes = {role: pd.factorize(both[role]) for role in ("user", "item")}
-    met = sparse.csr_array((np.ones(len(train)), tuple(c[: len(train)] for c, _ in codes.values())),
-                           shape=[len(ids) for _, ids in codes.values()])
+    met = sparse.csr_array(
+        (np.ones(len(train)), tuple(c[: len(train)] for c, _ in codes.values())),
+        shape=[len(ids) for _, ids in codes.values()],
+    )
     for (role, (index, ids)), seen in zip(codes.items(), (met, met.T), strict=True):
         parts = [sparse.eye_array(len(ids))]
         if side:
@@ -196,10 +209,26 @@ def libfm(folder, train, test, rank, sweeps, method="mcmc", side=False, history=
         if relations:
             np.savetxt(folder / name, rows.y, "%g")
         else:
-            dump_svmlight_file(sparse.hstack([part[0][part[k]] for part in parts], format="csr"), rows.y, str(folder / name))
+            dump_svmlight_file(
+                sparse.hstack([part[0][part[k]] for part in parts], format="csr"), rows.y, str(folder / name)
+            )
     files = "-train", folder / "train", "-test", folder / "test", "-out", folder / "out", "-rlog", folder / "log"
     options = *options, *(["-relation", ",".join(relations)] if relations else [])
-    program("libFM", "-task", "r", "-dim", f"1,1,{rank}", "-iter", sweeps, "-method", method, "-init_stdev", 0.1, *files, *options)
+    program(
+        "libFM",
+        "-task",
+        "r",
+        "-dim",
+        f"1,1,{rank}",
+        "-iter",
+        sweeps,
+        "-method",
+        method,
+        "-init_stdev",
+        0.1,
+        *files,
+        *options,
+    )
     seconds = pd.read_csv(folder / "log", sep="\t")["time_learn"].sum()
     if sweeps < 10:
         return {"seconds": seconds / sweeps}
@@ -232,4 +261,7 @@ def xlearn_fm(files, epochs):
         with clock(name):
             model.fit({"task": "binary", "k": 16, "epoch": count, "nthread": THREADS}, str(train.parent / "model"))
     model.predict(str(train.parent / "model"), str(train.parent / "out"))
-    return {"seconds": (clock["many"] - clock["one"]) / (3 * epochs), "error": log_loss(y, np.loadtxt(train.parent / "out"))}
+    return {
+        "seconds": (clock["many"] - clock["one"]) / (3 * epochs),
+        "error": log_loss(y, np.loadtxt(train.parent / "out")),
+    }

@@ -116,7 +116,9 @@ class Column:
                 codes = ((np.nan_to_num(numbers) // step + first) % steps).astype(int)
                 labels = [str(code) for code in range(steps)]
             else:
-                codes, labels = np.searchsorted(self.marks, numbers, "right"), self._bin_labels()
+                # With so few edges, comparing with each is several times faster than a binary search.
+                codes = sum((numbers >= edge for edge in self.marks), np.zeros(len(frame), np.int8))
+                labels = self._bin_labels()
             codes = np.where(known, codes, -1)
         entries = Sparse.single(np.where(codes < 0, len(labels), codes), value)
         return Tokens(entries, np.array([*labels, MISSING], object))
@@ -166,6 +168,7 @@ class Column:
 
     def check(self) -> None:
         require_array(self.marks, np.float64, (2 if self.kind == "real" else None,), "bins")
+        require(len(self.marks) <= 2 * MAX_BINS, "bins")
         require(self.kind in ("id", "category", "multi", "number", "real", "date", "index", *CLOCK), "column type")
         require(self.kind != "real" or self.marks[1] > 0, "column scale")
         require(self.kind != "date" or (np.abs(self.marks) < 1e12).all(), "bins")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recsys.kernels.jit import Array, f32, f64, inline, kernel
-from recsys.kernels.simd import load8, store
+from recsys.kernels.simd import load4, load8, store
 from recsys.kernels.top import replace_worst
 
 # Over shared ratings x (the anchor's) and y, `moments` sums: 1, x, x², y, xy, y².
@@ -121,18 +121,16 @@ def vote_pairs(anchors: Array, indptr: Array, targets: Array, by_anchor: Any, by
 
 
 @kernel
-def vote_all(order: Array, similarity: Array, ballots: Any, neighbours: int, out: Array) -> None:
+def vote_all(order: Array, similarity: Array, ballots: Any, neighbours: int, powers: Array, out: Array) -> None:
     """Like `vote_pairs` for one anchor and every target, by visiting neighbours nearest first.
 
-    order: the neighbours. ballots: CSR of each one's (target, vote). out: (targets, 3) zeros.
+    order: the neighbours. ballots: CSR of each one's (target, vote). out: (targets, 4) zeros.
     """
     indptr, target, vote = ballots
     for v in order:
-        weight = similarity[v]
-        targets, values = target[indptr[v] : indptr[v + 1]], vote[indptr[v] : indptr[v + 1]]
-        for q in range(len(targets)):
-            t = targets[q]
-            if out[t, 2] < neighbours:
-                out[t, 0] += weight * values[q]
-                out[t, 1] += weight
-                out[t, 2] += 1
+        per_vote = similarity[v] * load4(powers, (0, 0))
+        per_voter = similarity[v] * load4(powers, (1, 0)) + load4(powers, (2, 0))
+        for q in range(indptr[v], indptr[v + 1]):
+            t = target[q]
+            is_open = f32(out[t, 2] < f32(neighbours))  # no branch, since it could not be predicted
+            store(out, (t, 0), load4(out, (t, 0)) + is_open * (per_voter + vote[q] * per_vote))

@@ -7,7 +7,18 @@ from recsys.kernels.simd import assume, load, store, total, zero
 
 
 @kernel
-def score_rows(first: int, slots: Array, entries: Any, w: Array, V: Array, sums: Array, out: Array, width: Any, blocks: Any, bare: Any) -> None:
+def score_rows(
+    first: int,
+    slots: Array,
+    entries: Any,
+    w: Array,
+    V: Array,
+    sums: Array,
+    out: Array,
+    width: Any,
+    blocks: Any,
+    bare: Any,
+) -> None:
     """Σ wᵢxᵢ + Σ_{i<j} ⟨vᵢ, vⱼ⟩xᵢxⱼ for rows `first`, `first` + 1, ... and each set of parameters.
 
     slots: (rows, blocks), the features with value 1. entries: CSR of the others, or without rows.

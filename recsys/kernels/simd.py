@@ -82,7 +82,7 @@ def _loader(lanes: int) -> Any:
     return load
 
 
-load, load8 = _loader(LANES), _loader(8)
+load, load8, load4 = _loader(LANES), _loader(8), _loader(4)
 
 
 @intrinsic

@@ -44,7 +44,12 @@ class Gaussians(NamedTuple):
 
 def workspace(width: int) -> tuple[Array, Array, Array, Any]:
     """Scratch memory for one call of `solve`: (regressors, system, scalars), and its hint."""
-    return aligned(BATCH + 1, width), aligned(width + 2, width), aligned(5, max(BATCH, width) + LANES), width_hint(width)
+    return (
+        aligned(BATCH + 1, width),
+        aligned(width + 2, width),
+        aligned(5, max(BATCH, width) + LANES),
+        width_hint(width),
+    )
 
 
 # Rows of the scalar scratch.
@@ -62,6 +67,8 @@ def _gather(start: int, count: int, members: Members, targets: Targets, w: Array
     for m in range(start + count, min(start + 2 * count, len(row))):
         prefetch(targets.value, (row[m],))
         prefetch(targets.precision, (row[m],))
+        for c in range(0, Z.shape[1] if len(sums) else 0, LANES):
+            prefetch(sums, (row[m], c))
     for m in range(count):
         scalars[_ONE, m] = math.sqrt(scalars[_ONE, m])
         scalars[_TARGET, m] *= scalars[_ONE, m]
@@ -209,6 +216,10 @@ def _pass_on(e: int, slot: int, bias_change: float, change: Array, members: Memb
     overlap = _dot(change, 0, V, slot, 0)
     for p in range(members.indptr[e], members.indptr[e + 1]):
         r, x = members.row[p], members.value[p]
+        coming = members.row[min(p + 16, len(members.row) - 1)]
+        prefetch(targets.value, (coming,))
+        for c in range(0, V.shape[1], LANES):
+            prefetch(targets.sums, (coming, c))
         targets.value[r] -= x * (bias_change + _dot(change, 0, targets.sums, r, 0) - x * overlap)
         for c in range(0, V.shape[1], LANES):
             store(targets.sums, (r, c), load(targets.sums, (r, c)) + x * load(change, (0, c)))

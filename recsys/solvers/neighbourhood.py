@@ -62,6 +62,28 @@ class Neighbourhood:
 
     def tally(self, anchor: Array, target: Array, threads: int) -> Array:
         """(pairs, 3): Σ similarity × vote, Σ similarity and the number of voters."""
+        # Past some number of pairs, one pass over all ratings serves an anchor faster than a search for each.
+        searches = (
+            np.bincount(anchor, self.by_target.counts.take(target) + 30 * self.neighbours)
+            if len(anchor) > 1000
+            else np.zeros(0)
+        )
+        busy = np.flatnonzero(searches > len(self.votes) + 100 * self.by_anchor.rows + 10 * self.targets)
+        if not len(busy):
+            return self._tally_pairs(anchor, target, threads)
+        place = np.zeros(self.by_anchor.rows, np.int32)
+        place[busy] = np.arange(1, len(busy) + 1)
+        indptr, order = group(place.take(anchor), len(busy) + 1)
+        tallies, others = np.empty((len(anchor), 3)), order[: indptr[1]]
+        tallies[others] = self._tally_pairs(anchor[others], target[others], threads)
+        batches = spans(len(busy), min((1 << 21) // self.targets, 5 * 10**8 // len(self.votes)))
+        for span in track(batches, "predicting", len(batches)):
+            rows = order[indptr[span.start + 1] : indptr[span.stop + 1]]
+            every = self.tally_all(busy[span], np.arange(self.targets), threads)
+            tallies[rows] = every[place[anchor[rows]] - 1 - span.start, target[rows]]
+        return tallies
+
+    def _tally_pairs(self, anchor: Array, target: Array, threads: int) -> Array:
         indptr, order = group(anchor, self.by_anchor.rows)
         anchors = np.flatnonzero(np.diff(indptr)).astype(np.int32)
         indptr, targets = np.append(indptr[anchors], len(order)), target.take(order)
@@ -88,14 +110,14 @@ class Neighbourhood:
         position[targets[targets >= 0]] = np.flatnonzero(targets >= 0)
         ballots = self.ballots.renumber(position.take(self.ballots.column))
         present, known = ballots.counts > 0, np.flatnonzero(anchors >= 0)
-        out = np.zeros((len(anchors), len(targets), 3), np.float32)
+        out = aligned(len(anchors), len(targets), 4)
 
         def work(span: slice) -> None:
             for a, similarity in zip(known[span], self.similarities(anchors[known[span]]), strict=True):
                 near = np.flatnonzero((similarity > 0) & present)
                 # The bits of a positive float sort as it does, so one integer sort also breaks ties.
                 ranked = np.sort(-(similarity[near].view(np.int32).astype(np.int64) << 32) + near)
-                vote_all(ranked.astype(np.int32), similarity, ballots, self.neighbours, out[a])
+                vote_all(ranked.astype(np.int32), similarity, ballots, self.neighbours, POWERS, out[a])
 
         run(work, spans(len(known), 16), threads)
-        return out
+        return out[:, :, :3]

@@ -59,7 +59,11 @@ class FactorTerms:
             score_rows(0, slots, entries, w, V, sums, out, *hints)
         else:
             tasks = spans(len(slots), 1 << 15)
-            run(lambda span: score_rows(span.start, slots, entries, w, V, sums, out[0, span][None], *hints), tasks, threads)
+            run(
+                lambda span: score_rows(span.start, slots, entries, w, V, sums, out[0, span][None], *hints),
+                tasks,
+                threads,
+            )
         return out
 
     def steps(
@@ -67,7 +71,18 @@ class FactorTerms:
     ) -> float:
         from recsys.kernels.fm import fm_steps
 
-        return fm_steps(runs, batch, step, *anchors, w, V, state, aligned(1, self.width), aligned(1, self.width), *_hints(batch.slots, batch.entries, V))
+        return fm_steps(
+            runs,
+            batch,
+            step,
+            *anchors,
+            w,
+            V,
+            state,
+            aligned(1, self.width),
+            aligned(1, self.width),
+            *_hints(batch.slots, batch.entries, V),
+        )
 
     def grown(self, places: Array, sizes: list[int]) -> FactorTerms:
         """For more features, in columns of these `sizes`, where the old ones are at `places`."""

@@ -1,0 +1,45 @@
+"""The table of settings in docs/api.md, and the sample files: `python -m experiments.reference`."""
+
+import recsys
+from experiments import common
+from recsys.data.writing import write_table
+from recsys.models import MODELS, model_class
+from recsys.models.settings import settings_of
+
+
+def settings_table():
+    users = {}
+    for cls in map(model_class, MODELS):
+        for name, setting in settings_of(cls).items():
+            choices = f" One of {', '.join(setting.choices)}." * bool(setting.choices)
+            users.setdefault((name, repr(setting.default), setting.help + choices), []).append(cls.__name__)
+    return [
+        {
+            "setting": f"`{name}`",
+            "of": "all" if len(names) == len(MODELS) else ", ".join(names),
+            "default": f"`{default}`",
+            "meaning": help,
+        }
+        for (name, default, help), names in users.items()
+    ]
+
+
+def samples():
+    data, folder = recsys.synthetic(60, 50, 1200), common.ROOT / "datasets/samples"
+    clicks = recsys.synthetic_clicks(1500, 4, values=12).frame.set_axis(
+        ["click", "site", "banner", "country", "browser"], axis=1
+    )
+    clicks = clicks.assign(**{name: name[:2] + clicks[name].astype(str) for name in clicks.columns[1:]})
+    tables = {
+        "ratings": data.frame,
+        "users": data.users,
+        "items": data.items,
+        "clicks": clicks,
+        "tags": recsys.synthetic_tags(30, 30, 300, tags=20).frame,
+    }
+    for name, table in tables.items():
+        write_table(folder / f"{name}.csv", table)
+
+
+if __name__ == "__main__":
+    common.main({"settings": lambda: common.publish("settings", settings_table()), "samples": samples})

@@ -1,0 +1,47 @@
+"""The manual's examples run, its links lead somewhere, and its generated table is current."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+from experiments.common import markdown
+from experiments.reference import settings_table
+from recsys.cli import run
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("datasets/*.md"))]
+
+
+def examples(page):
+    return re.findall(r"(?sm)^```(python|sh|toml)\n(.*?)^```", page.read_text("utf-8"))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path, monkeypatch):
+    """Among the sample files. Blocks that need a download, an install or a server are `console` blocks."""
+    monkeypatch.chdir(shutil.copytree(ROOT / "datasets/samples", tmp_path / "samples"))
+    names = {"__name__": "example"}
+    for language, code in examples(page):
+        if language == "toml":
+            Path("study.toml").write_text(code)
+        elif language == "sh":
+            for line in code.splitlines():
+                assert run(shlex.split(line, comments=True)[1:]) == 0, line
+        else:
+            if "import surprise" in code:
+                pytest.importorskip("surprise")
+            exec(code, names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_generated_tables(page):
+    text = page.read_text("utf-8")
+    assert [target for target in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / target).exists()] == []
+    assert not re.search(r"<!-- \S+ -->\n<!-- /", text)
+
+
+def test_the_settings_table_is_current():
+    assert markdown(settings_table()) in (ROOT / "docs/api.md").read_text("utf-8")
