@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import io
 import os
 import re
 import sys
@@ -95,6 +96,8 @@ def run(arguments: Sequence[str] | None = None) -> int:
 def main() -> None:
     # Importing pandas and numba makes many lasting objects; collecting among them is wasted time.
     gc.set_threshold(200_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     code = run()
     gc.freeze()
     sys.exit(code)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.data import values
-from recsys.data.ids import Vocabulary, key, lookup
+from recsys.data.ids import Vocabulary, key, lookup, loose_key
 from recsys.data.schema import Schema
 from recsys.data.sparse import Sparse
 from recsys.stored import require, require_array, stored
@@ -30,6 +30,13 @@ class Tokens(NamedTuple):
     @property
     def counts(self) -> np.ndarray:
         return np.bincount(self.entries.column, minlength=len(self.labels))
+
+
+def _categories(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
+    """(codes, labels), with -1 for a missing cell."""
+    codes, text = values.texts(cells)
+    distinct, merged = Vocabulary.learn(text, loose=True)
+    return lookup(merged, codes), distinct.labels
 
 
 def _bin_edges(numbers: np.ndarray) -> np.ndarray:
@@ -93,17 +100,17 @@ class Column:
         value = None
         if self.kind == "multi":
             row, items = values.items_of(frame[self.name])
-            codes, text = values.texts(items)
+            codes, text = _categories(items)
             given = codes >= 0
             shape = len(frame), len(text)
             entries = Sparse.of_pairs(row[given], codes[given], np.ones(given.sum(), np.float32), shape)
             share = np.repeat(np.maximum(entries.counts, 1) ** -0.5, entries.counts).astype(np.float32)
-            return Tokens(entries._replace(value=share), text.to_numpy(object))
+            return Tokens(entries._replace(value=share), text)
         if self.kind == "id":
             ids, codes = Vocabulary.learn(frame[self.name])
             labels = ids.keys
         elif self.kind == "category":
-            codes, text = values.texts(frame[self.name])
+            codes, text = _categories(frame[self.name])
             labels = text.tolist()
         else:
             numbers = self._numbers(frame, schema)
@@ -128,6 +135,10 @@ class Column:
         return np.array([RARE_INDEX]) if self.kind == "index" else np.array([RARE], object)
 
     @property
+    def _is_loose(self) -> bool:
+        return self.kind in ("category", "multi")
+
+    @property
     def is_open(self) -> bool:
         """Whether its values are unbounded in number, so that pooling and hashing apply."""
         return self.kind in ("id", "category", "multi", "index")
@@ -140,14 +151,17 @@ class Column:
         wanted = labels[common]
         if (~common & (counts > 0)).any():
             wanted = np.concatenate([wanted, self._rare])
-        known = Vocabulary.learn(wanted)[0] if self.vocabulary is None else self.vocabulary.extend(wanted)
+        known = (
+            Vocabulary.learn(wanted, self._is_loose)[0] if self.vocabulary is None else self.vocabulary.extend(wanted)
+        )
         return replace(self, vocabulary=known)
 
     def find(self, labels: np.ndarray) -> np.ndarray:
         """The feature of each value. An unseen one counts as rare, or else gets -1."""
         if self.vocabulary is None:
             if self.kind != "index":
-                labels = np.array([zlib.crc32(key(label).encode()) for label in labels.tolist()], np.int64)
+                keys = map(loose_key if self._is_loose else key, labels.tolist())
+                labels = np.array([zlib.crc32(text.encode(errors="replace")) for text in keys], np.int64)
             mixed = labels.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
             return ((mixed >> np.uint64(32)) % np.uint64(self.buckets)).astype(np.int32)
         found = self.vocabulary.find(labels)

@@ -82,7 +82,7 @@ def _times(column: pd.Series, schema: Schema) -> Any:
     if column.dtype.kind == "M" or (values.is_numeric(column) and not schema.date_format):
         return column
     seconds = values.seconds(column, schema.date_format, schema.decimal)
-    return pd.to_datetime(np.round(seconds * 1e6), unit="us")
+    return np.round(seconds * 1e6).astype("datetime64[us]")
 
 
 def locate(frame: pd.DataFrame, schema: Schema, role: str) -> str | None:

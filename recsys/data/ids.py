@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -15,11 +16,17 @@ from recsys.stored import require, stored
 def key(value: Any) -> str:
     """What identifies a value: 1, 1.0, "1" and " 1 " are one id, and "007" is not 7."""
     if isinstance(value, str):
-        text = value.strip()
+        text = (value if value.isascii() else unicodedata.normalize("NFC", value).replace("\u00a0", " ")).strip()
         return text[:-2] if text.endswith(".0") and text[:-2].lstrip("-").isdigit() else text
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
     return str(value)
+
+
+def loose_key(value: Any) -> str:
+    """What identifies a category, which people type: "TV" and "tv" are one."""
+    text = key(value)
+    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
 
 
 def distinct(values: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -49,23 +56,24 @@ class Vocabulary:
     """Distinct values, numbered by first appearance, so that renaming them changes no model."""
 
     labels: np.ndarray
+    loose: bool = False  # matched by `loose_key`
 
     @classmethod
-    def learn(cls, values: Any) -> tuple[Vocabulary, np.ndarray]:
+    def learn(cls, values: Any, loose: bool = False) -> tuple[Vocabulary, np.ndarray]:
         """The vocabulary of `values`, and the number of each; missing ones get -1."""
         codes, labels = distinct(values)
         if labels.dtype == object:
-            merged, keys = pd.factorize(np.fromiter(map(key, labels), object, len(labels)))
+            merged, keys = pd.factorize(np.fromiter(map(loose_key if loose else key, labels), object, len(labels)))
             if len(keys) < len(labels):
                 codes = lookup(merged.astype(np.int32), codes)
                 labels = labels[np.unique(merged, return_index=True)[1]]
-        return cls(labels), codes
+        return cls(labels, loose), codes
 
     def __len__(self) -> int:
         return len(self.labels)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"labels": self.labels}
+        return {"labels": self.labels, "loose": self.loose}
 
     @cached_property
     def keys(self) -> list[str]:
@@ -73,7 +81,8 @@ class Vocabulary:
 
     @cached_property
     def _by_key(self) -> dict[str, int]:
-        return {text: number for number, text in enumerate(self.keys)}
+        keys = map(loose_key, self.keys) if self.loose else self.keys
+        return {text: number for number, text in enumerate(keys)}
 
     @cached_property
     def _by_integer(self) -> pd.Index:
@@ -85,17 +94,17 @@ class Vocabulary:
         if self.labels.dtype.kind == "i" and isinstance(dtype, np.dtype) and dtype.kind == "i":
             return self._by_integer.get_indexer(values).astype(np.int32)
         codes, labels = distinct(values)
-        numbers = [self._by_key.get(key(label), -1) for label in labels.tolist()]
+        numbers = [self._by_key.get(text, -1) for text in map(loose_key if self.loose else key, labels.tolist())]
         return lookup(np.array(numbers, np.int32), codes)
 
     def extend(self, values: Any) -> Vocabulary:
         """This vocabulary, followed by the values that it lacks."""
-        offered = Vocabulary.learn(values)[0].labels
+        offered = Vocabulary.learn(values, self.loose)[0].labels
         new = offered[self.find(offered) < 0]
         if not len(new):
             return self
         same_type = new.dtype.kind == self.labels.dtype.kind
-        return Vocabulary(np.concatenate([self.labels, new], dtype=None if same_type else object))
+        return Vocabulary(np.concatenate([self.labels, new], dtype=None if same_type else object), self.loose)
 
     def check(self) -> None:
         require(self.labels.ndim == 1 and pd.Index(self.labels).is_unique, "ids")

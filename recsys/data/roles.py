@@ -57,6 +57,9 @@ def infer_kind(column: pd.Series, decimal: str | None, date_format: str | None) 
         except InputError:
             continue
         return kind
+    if (stray := values.stray_text(column)).any():
+        problem = "stands among numbers; correct it, or give the column the type 'category'"
+        raise values.bad_cell(column, stray, problem)
     return "category"
 
 
@@ -170,6 +173,12 @@ def infer_schema(
         target = target_values(frame[roles["target"]], decimal)
         binary = is_binary(target) and not (rating_named and not target.min() == 0 < target.max())
     paired = "user" in roles and "item" in roles
+    for role, other in (("user", "item"), ("item", "user")):
+        if rating_named and other in roles and role not in roles and named.get(role) is None:
+            raise InputError(
+                f"the ratings have no {role} column beside {roles[other]!r}; name it with the {role} option "
+                f"(the columns are: {', '.join(frame.columns[:30])})"
+            )
     takes_all = context is None and (not paired or (binary and not rating_named))
     if "time" in roles and date_format is None and frame[roles["time"]].dtype.kind not in "iufM":
         layout = values.date_layout(frame[roles["time"]])

@@ -16,9 +16,10 @@ import pandas as pd
 from recsys.data.ids import distinct, lookup
 from recsys.errors import InputError
 
-NOT_GIVEN = ("", "na", "n/a", "nan", "null", "none", "#n/a", "\\n")
+NOT_GIVEN = ("", "na", "n/a", "nan", "null", "none", "#n/a", "?", "-", "unknown", "\\n")
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
+_SECOND = np.timedelta64(1, "s")
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0} '\u00a0\u202f]\d{{3}})+(?:[{1}]\d*)?"
 _COMMA_NUMBER = r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?|" + _GROUPED.format(".", ",")
 _POINT_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|" + _GROUPED.format(",", ".")
@@ -98,6 +99,14 @@ def numbers(column: pd.Series, decimal: str | None = None, *, truth: bool = Fals
     return values
 
 
+def stray_text(column: pd.Series) -> np.ndarray:
+    """The few cells that are not numbers in a column of many different numbers; else none."""
+    codes, text = texts(column)
+    numeric = text.str.fullmatch(f"{_POINT_NUMBER}|{_COMMA_NUMBER}").to_numpy()
+    stray = lookup(~numeric, codes, False)
+    return stray & (numeric.sum() >= 10 * (~numeric).sum() and stray.mean() <= 0.05)
+
+
 def _parses(text: str, layout: str) -> bool:
     try:
         datetime.strptime(text, layout)
@@ -150,7 +159,7 @@ def date_layout(column: pd.Series, preferred: str | None = None) -> str | None:
 def seconds(column: pd.Series, date_format: str | None = None, decimal: str | None = None) -> np.ndarray:
     """Seconds since 1970 in UTC, with NaN for missing cells. A date with no zone is in UTC."""
     if column.dtype.kind == "M":
-        return (pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+        return (column.to_numpy("datetime64[us]", na_value=np.datetime64("NaT")) - np.datetime64(0, "s")) / _SECOND
     layout = date_layout(column, date_format) if date_format or not is_numeric(column) else None
     if layout is not None:
         codes, text = texts(column)

@@ -74,7 +74,8 @@ def _score(start: int, stop: int, batch: Batch, offset: int, field: Array, cells
 
 @kernel
 def ffm_steps(runs: Array, batch: Batch, step: Step, field: Array, cells: Array, w: Array, V: Array,
-              state: Array, tile: Array, filled: Array, gradient: Array, out: Array, width: Any, fields: Any) -> float:  # fmt: skip
+              state: Array, tile: Array, filled: Array, gradient: Array, out: Array,
+              width: Any, fields: Any) -> float:  # fmt: skip
     """A step for each row of each (start, stop) in `runs`; returns the sum of their losses.
 
     If `out` is not empty, the rows' scores go there, without an intercept, and nothing is learned.

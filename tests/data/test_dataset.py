@@ -103,6 +103,20 @@ def test_each_kind_of_feature():
     ]
 
 
+def test_categories_match_however_they_are_typed():
+    assert encoded(["Café TV"], ["CAFE\u0301\u00a0tv "], "category") == [{"x=Café TV": 1}]
+    assert encoded(["Drama|crime", "drama"], ["DRAMA|drama"], "multi") == [{"x=Drama": 1}]
+    assert Vocabulary.learn(["Am\u00e9lie", "Ame\u0301lie", "am\u00e9lie"])[1].tolist() == [0, 0, 1]
+
+
+def test_a_stray_word_or_a_missing_id_column_does_not_change_the_model_silently():
+    users = pd.DataFrame({"user": range(40), "age": [*map(str, range(39)), "about 30"]})
+    with pytest.raises(InputError, match="row 40, column 'age': 'about 30' stands among numbers"):
+        Dataset(FRAME, users)
+    with pytest.raises(InputError, match="no item column beside 'userId'"):
+        Dataset(FRAME.rename(columns={"Movie_ID": "film"}))
+
+
 def test_bins_come_from_the_training_entities_alone(ratings):
     train = ratings[0]
     outsiders = pd.DataFrame({"user": np.arange(1000, 1500), "age": 500, "group": "Z"})

@@ -173,3 +173,11 @@ def test_text_cannot_become_a_formula(tmp_path):
         '"a;=b",-1.5',
     ]
     assert read_table(tmp_path / "t.csv").equals(frame.astype(str))
+
+
+def test_dates_of_any_century_and_in_any_container():
+    expected = [-30292012800, 1580511600, np.nan]
+    texts = pd.Series(["1010-02-01T00:00Z", "2020-02-01T00:00+01:00", None])
+    zoned = pd.to_datetime(texts, utc=True).dt.tz_convert("Etc/GMT+5")
+    for times in (texts, zoned, zoned.convert_dtypes(dtype_backend="pyarrow"), zoned.astype(object)):
+        np.testing.assert_array_equal(recsys.Dataset({"user": 1, "item": 1, "timestamp": times}).seconds, expected)
