@@ -60,11 +60,12 @@ for command in (
 
 def _say(kind: str, message: object) -> None:
     text = _OPTION.sub(lambda m: f"set --{m[1].replace('_', '-')}" if m[1] else f"the --{m[2]} option", str(message))
+    text = re.sub(r"\bset (header|quoted) to false", r"add --no-\1", text)
     print(f"{kind}: {printable(text)}", file=sys.stderr)
 
 
 def run(arguments: Sequence[str] | None = None) -> int:
-    """Exit codes: 0 done, 1 bad input or a fault, 2 bad usage, 130 interrupted."""
+    """Exit codes: 0 done, 1 bad input or a fault, 2 bad usage, 130 interrupted, 141 the reader left."""
 
     def show(message: Any, *_: Any, **__: Any) -> None:
         _say("warning", message)
@@ -72,9 +73,12 @@ def run(arguments: Sequence[str] | None = None) -> int:
     with warnings.catch_warnings():
         warnings.showwarning = show
         try:
-            code = cli.main(arguments, "recsys", standalone_mode=False)
+            with cli.make_context("recsys", list(sys.argv[1:] if arguments is None else arguments)) as context:
+                cli.invoke(context)
             sys.stdout.flush()
-            return code or 0
+            return 0
+        except click.exceptions.Exit as done:
+            return done.exit_code
         except click.ClickException as error:
             error.show()
             return error.exit_code
@@ -90,6 +94,7 @@ def run(arguments: Sequence[str] | None = None) -> int:
                 _say("error", f"{error.filename}: {error.strerror}" if error.filename else error)
             if error.filename is None:  # stdout may be what failed, and Python flushes it again at exit
                 os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+            return 141 if isinstance(error, BrokenPipeError) else 1
         return 1
 
 

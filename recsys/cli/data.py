@@ -80,4 +80,5 @@ def convert(
     if as_json:
         output.print_json({"file": out, "rows": len(rows)})
     else:
+        output.note_left_out(model.schema.left_out)
         output.note(f"Wrote {len(rows):,} rows to {out}")

@@ -24,7 +24,10 @@ def _model(path: str, needs: str = "predict") -> Any:
 
     model = load_model(path)
     if not hasattr(model, needs):
-        raise InputError(f"a {type(model).__name__} model has no {needs}")
+        hint = {"recommend": "; to tag a post, add --item", "recommend_tags": "; --item is for tag models"}
+        raise InputError(
+            f"{path} holds a model of type {type(model).__name__}, which has no {needs}{hint.get(needs, '')}"
+        )
     return model
 
 
@@ -93,9 +96,9 @@ def fit(
             summary | {"model": type(chosen).__name__, "chosen": getattr(chosen, "chosen_", {}), "left_out": left_out}
         )
         return
-    if left_out:
-        output.note("Left out: " + ", ".join(f"{name} ({why})" for name, why in left_out.items()))
-    output.note(f"Saved {repr(chosen).strip('<>')} to {out}, after {summary['seconds']:.1f} s of training")
+    output.note_left_out(left_out)
+    about = repr(rows).removeprefix("<Dataset ")[:-1] if isinstance(rows, recsys.Dataset) else data
+    output.note(f"Trained {type(chosen).__name__} in {summary['seconds']:.1f} s on {about}\nSaved it to {out}")
 
 
 @click.command(short_help="Predict each row of a file.")
@@ -175,7 +178,7 @@ def predict(
     "ids",
     multiple=True,
     metavar="ID",
-    help="May be repeated. By default, those of --users, or else everyone.",
+    help="One or several. By default, those of --users, or else everyone.",
 )
 @_count_option
 @_context_option
@@ -217,16 +220,16 @@ def recommend(
     import sys
 
     from recsys.data.loading import load_like
-    from recsys.data.tables import read_table
+    from recsys.data.tables import read_side
 
     options.require_output(None if scheduler else out, reading, model, fold_in)
     fitted = _model(model, "recommend" if item is None else "recommend_tags")
+    known = fitted._catalog.ids[0]
+    ids = tuple(part for text in ids for part in (text.split(",") if known.find([text])[0] < 0 else [text]))
     if fold_in and item is None:
         fitted = fitted.fold_in(load_like(fold_in, fitted.learned_.schema, labelled=True, **reading))
     request |= {
-        side: read_table(reading[side], encoding=reading.get("encoding"))
-        for side in ("users", "items")
-        if side in reading
+        side: read_side(reading[side], side, reading.get("encoding")) for side in ("users", "items") if side in reading
     }
     request |= {"n": n, "exclude_seen": not include_seen}
     if item is not None:

@@ -63,6 +63,7 @@ _FILE = {
     ),
     "encoding": click.option("--encoding", help="Of the text, if not UTF-8."),
     "header": click.option("--header/--no-header", default=None, help="Whether the first row names the columns."),
+    "quoted": click.option("--quoted/--no-quoted", default=None, help="Whether a double quote can enclose a cell."),
     "sheet": click.option("--sheet", help="Of a workbook that has several."),
     "decimal": click.option("--decimal", help="The decimal mark, where 1,234 leaves doubt."),
     "date_format": click.option("--date-format", help="Such as %d/%m/%Y, where 01/02/2020 leaves doubt."),

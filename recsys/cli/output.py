@@ -6,9 +6,11 @@ import json
 import math
 import sys
 from collections.abc import Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from recsys.display import cell_text, printable
+from recsys.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,6 +18,11 @@ if TYPE_CHECKING:
 
 def note(message: str) -> None:
     print(printable(message, keep="\n"), file=sys.stderr)
+
+
+def note_left_out(left_out: dict[str, str]) -> None:
+    if left_out:
+        note("Left out: " + ", ".join(f"{name} ({why})" for name, why in left_out.items()))
 
 
 def _plain(value: Any) -> Any:
@@ -76,6 +83,8 @@ def show(frame: pd.DataFrame, as_json: bool) -> None:
 
 def emit(frames: Iterable[pd.DataFrame], out: str | None, as_json: bool) -> None:
     """Rows as CSV or JSON on stdout, or in the file `out`."""
+    from recsys.data.tables import PARQUET
+    from recsys.data.text import ending
     from recsys.data.writing import csv_bytes, write_table, writing
 
     def json_bytes() -> Iterable[bytes]:
@@ -86,6 +95,10 @@ def emit(frames: Iterable[pd.DataFrame], out: str | None, as_json: bool) -> None
                 opening = b",\n"
         yield b"[]\n" if opening == b"[" else b"]\n"
 
+    if out is not None:
+        if as_json and ending(Path(out)) in (".csv", ".tsv", *PARQUET):
+            raise InputError(f"--json would write JSON into {out}; name a .json file")
+        as_json = as_json or ending(Path(out)) == ".json"
     if out is not None and not as_json:
         write_table(out, frames)
     elif out is not None:

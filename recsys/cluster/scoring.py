@@ -86,7 +86,7 @@ def predict(model: Predictor[Any], data: Any, out: StrPath, *, client: Any, **op
 
 def recommend(model: Predictor[Any], ids: Any, out: StrPath, *, client: Any, **options: Any) -> int:
     """Like `predict`, for `model.recommend(ids, **options)`."""
-    labels = (model._catalog.ids[0] if ids is None else distinct_ids(ids)).labels
+    labels = (model._catalog.ids[0] if ids is None else distinct_ids(ids, "user")).labels
     size = min(len(labels) // worker_count(client) + 1, _PART_USERS)
     return _to_folder(
         client, _recommended, model, [share(client, labels[span]) for span in spans(len(labels), size)], options, out

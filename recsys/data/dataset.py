@@ -43,6 +43,7 @@ class Dataset:
     """
 
     matrix: Matrix | None = None
+    _spare: pd.DataFrame | None = None  # the columns that were left out, which a model may ask for
     _folds: Mapping[str, Callable[[Dataset], tuple[np.ndarray, np.ndarray]]] = {}
 
     def __init__(
@@ -70,6 +71,7 @@ class Dataset:
             frame, {"user": users, "item": items}, named, context, types or {}, scale, decimal, date_format
         )
         self.frame = conform(frame, self.schema, labelled=True)
+        self._spare = frame[list(self.schema.left_out)] if self.schema.left_out else None
         self.users, self.items = sides.get("user"), sides.get("item")
         self.name = name
 
@@ -84,7 +86,8 @@ class Dataset:
         frame = with_columns(pd.DataFrame(index=range(matrix.entries.rows)), target=y, weight=weight)
         roles = {role: role for role in frame.columns}
         binary = y is not None and is_binary(target_values(frame["target"], None))
-        data = cls.of_schema(frame, Schema(roles, list(roles), binary), name=name)
+        negative = min(float(target_values(frame["target"], None).min()), 0.0) if binary else 0.0
+        data = cls.of_schema(frame, Schema(roles, list(roles), binary, negative=negative), name=name)
         data.matrix = matrix if groups is None else matrix.with_fields(groups)
         return data
 
@@ -109,13 +112,25 @@ class Dataset:
 
     def read_as(self, schema: Schema, users: Any = None, items: Any = None, *, labelled: bool | None = True) -> Dataset:
         """These rows by another table's roles and types, with other side tables where given."""
-        if (self.matrix is not None) != (not set(schema.roles) - {"target", "weight"} and not schema.features):
+        if (self.matrix is not None) != schema.is_sparse:
             kinds = ("a table", "sparse rows") if self.matrix is None else ("sparse rows", "a table")
             raise InputError(f"the model was trained on {kinds[1]}, but was given {kinds[0]}")
         sides = (given if given is not None else own for given, own in ((users, self.users), (items, self.items)))
-        data = Dataset.of_schema(self.frame, schema, *sides, labelled=labelled, name=self.name)
+        if self.weights is not None and "weight" not in schema.roles and "weight" not in schema.kinds("context"):
+            schema = replace(schema, roles={**schema.roles, "weight": "weight"})
+        data = Dataset.of_schema(self._table_for(schema), schema, *sides, labelled=labelled, name=self.name)
         data.matrix = self.matrix
         return data
+
+    def _table_for(self, schema: Schema) -> pd.DataFrame:
+        """The rows as they were given, with each role under the name that `schema` knows it by."""
+        own, columns = self.schema, {} if self._spare is None else dict(self._spare.items())
+        names = {own.name(role): schema.roles.get(role, name) for role, name in own.roles.items()}
+        columns |= {name: column for name, column in self.frame.items() if name not in names}
+        columns |= {names[name]: column for name, column in self.frame.items() if name in names}
+        if own.negative and self.is_labelled and not schema.binary:
+            columns[names[own.name("target")]] = 2 * self.y - 1
+        return pd.DataFrame(columns, index=self.frame.index, copy=False)
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -132,6 +147,8 @@ class Dataset:
     def y(self) -> np.ndarray:
         """The targets: ratings, or 0 and 1."""
         if not self.is_labelled:
+            if "tag" in self.schema.roles:
+                raise InputError("the data has tags and no target; the model for tags is PITF")
             raise InputError(
                 "the data has no target column, and the models need a rating, or a click with both "
                 "outcomes, for each row; name its column with the target option"
@@ -155,10 +172,13 @@ class Dataset:
 
     def take(self, rows: Any) -> Dataset:
         """The rows at these positions, or where this mask is true, with the same side tables."""
-        positions = np.arange(len(self))[rows if isinstance(rows, slice) else np.asarray(rows)]
+        positions = np.arange(len(self))[
+            rows if isinstance(rows, slice) else np.asarray(rows, None if len(rows) else int)
+        ]
         part = copy.copy(self)
         part.frame = self.frame.take(positions).reset_index(drop=True)
         part.matrix = self.matrix and self.matrix.take(positions)
+        part._spare = None if self._spare is None else self._spare.take(positions).reset_index(drop=True)
         part._folds = {}
         return part
 
@@ -210,7 +230,7 @@ class Dataset:
     def kfold(self, folds: int = 5, *, by: str = "random", seed: int = 0) -> Iterator[tuple[Dataset, Dataset]]:
         """(train, test) for each of `folds` disjoint test sets, by "random", "user" or "item"."""
         rank = splits.shuffled_rank(splits.units(self, by), seed)
-        if not 2 <= folds <= rank.max(initial=-1) + 1:
+        if not isinstance(folds, int | np.integer) or not 2 <= folds <= rank.max(initial=-1) + 1:
             raise InputError(f"cannot make {folds} folds: there must be from 2 to {rank.max(initial=-1) + 1}")
         return ((self.take(rank % folds != k), self.take(rank % folds == k)) for k in range(folds))
 

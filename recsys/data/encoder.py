@@ -69,7 +69,7 @@ class Encoder:
             kinds = {} if blocks else dict.fromkeys(roles, "id")
             if recipe.features:
                 kinds |= schema.kinds("context")
-                if "time" in schema.roles and not (schema.is_ratings and catalog):
+                if "time" in schema.roles and not schema.rates_pairs:
                     kinds |= {f"timestamp.{unit}": unit for unit in CLOCK}
             if not kinds and not blocks:
                 raise InputError("the data has no users and items, and no feature columns; name them in the options")

@@ -12,7 +12,7 @@ import pandas as pd
 from recsys.data import values
 from recsys.data.ids import Vocabulary
 from recsys.data.schema import Schema, find_column, is_headerless, usual_column
-from recsys.errors import InputError
+from recsys.errors import InputError, warn
 from recsys.limits import MAX_TARGET
 
 
@@ -24,9 +24,12 @@ def as_frame(table: Any) -> pd.DataFrame:
         table = read_table(table)
     elif hasattr(table, "to_pandas"):
         table = table.to_pandas()
-    elif isinstance(table, Mapping | list | np.ndarray):
+    elif isinstance(table, Mapping | pd.Series | list | np.ndarray):
+        one_row = isinstance(table, Mapping | pd.Series) and not any(
+            pd.api.types.is_list_like(cell) for _, cell in table.items()
+        )
         try:
-            table = pd.DataFrame(table)
+            table = pd.DataFrame([dict(table)] if one_row and len(table) else table)
         except ValueError as error:
             raise InputError(f"cannot make a table of this {type(table).__name__}: {error}") from None
     if not isinstance(table, pd.DataFrame):
@@ -109,6 +112,8 @@ def _name_positions(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
         last = frame.iloc[:, unlabelled.index(schema.roles["time"])]
         if values.is_numeric(last) and last.abs().max() < 1e6:  # ratings, rather than dates
             fitting[0] = untimed
+    if len(pair) == 2 and fitting[0][:2] != [schema.roles["user"], schema.roles["item"]] and not is_headerless(pair):
+        warn(f"the table has no header, so its columns are taken in the training order: {', '.join(fitting[0])}")
     return frame.set_axis(fitting[0], axis=1)
 
 
@@ -123,12 +128,14 @@ def named_for_people(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
 def conform(frame: pd.DataFrame, schema: Schema, *, labelled: bool | None) -> pd.DataFrame:
     """The columns of `frame` that the schema uses, checked and under their fixed names.
 
-    The time may be absent. If `labelled` is False, the target and the weight are not looked at; if
-    it is None, the target may be absent too.
+    The time and the context of a rating may be absent. If `labelled` is False, the target and the
+    weight are not looked at; if it is None, the target may be absent too.
     """
     if frame.shape[1] and is_headerless(frame.columns) and list(frame.columns) != schema.columns:
         frame = _name_positions(frame, schema)
     readers = {"target": _target, "weight": _weights, "time": _times}
+    lenient = schema.rates_pairs or not schema.uses_context
+    optional = ["weight", *["time"] * lenient, *["target"] * (not labelled)]
     columns = {}
     for role in ("user", "item", "tag", "target", "time", "weight"):
         if role not in schema.roles or (labelled is False and role in ("target", "weight", "tag")):
@@ -136,16 +143,20 @@ def conform(frame: pd.DataFrame, schema: Schema, *, labelled: bool | None) -> pd
         if (source := locate(frame, schema, role)) is not None:
             read = readers.get(role, lambda column, _: _ids(column))
             columns[schema.name(role)] = read(frame[source], schema)
-        elif role not in ("time", "weight") and (labelled or role != "target"):
+        elif role not in optional:
             raise _absent(f"{role} column {schema.roles[role]!r}", frame)
     for name in schema.kinds("context"):
         if (source := find_column(frame.columns, name)) is None:
-            raise _absent(f"feature column {name!r}", frame)
-        columns[name] = frame[source]
+            if not lenient:
+                raise _absent(f"feature column {name!r}", frame)
+            if schema.uses_context and len(frame):
+                warn(f"the table lacks the context column {name!r}, so it counts as missing")
+        columns[name] = frame[source] if source else np.nan
     return pd.DataFrame(columns, index=frame.index, copy=False)
 
 
 def _absent(what: str, frame: pd.DataFrame) -> InputError:
+    what += " (if its first row is data, set header to false)" * what.removesuffix("'")[-1:].isdigit()
     return InputError(f"the table lacks the {what}; it has: {', '.join(frame.columns[:30]) or 'no columns'}")
 
 
@@ -157,7 +168,7 @@ def side_table(table: Any, role: str, source: str | None) -> pd.DataFrame:
     key = "0" if is_headerless(frame.columns) else source and find_column(frame.columns, source)
     key = key or usual_column(frame.columns, role) or find_column(frame.columns, "id")
     if key is None:
-        raise _absent(f"key column {source or role!r} that a {role} table needs", frame)
+        raise _absent(f"key column {source or role!r} that the {role} table needs", frame)
     if key != role and role in frame:
         frame = frame.rename(columns={role: f"{role}_name"})
     frame = frame.rename(columns={key: role})

@@ -12,6 +12,8 @@ import pandas as pd
 
 from recsys.stored import require, stored
 
+_TRUTH = {"true": "1", "false": "0"}
+
 
 def key(value: Any) -> str:
     """What identifies a value: 1, 1.0, "1" and " 1 " are one id, and "007" is not 7."""
@@ -24,9 +26,10 @@ def key(value: Any) -> str:
 
 
 def loose_key(value: Any) -> str:
-    """What identifies a category, which people type: "TV" and "tv" are one."""
+    """What identifies a category, which people type: "TV" and "tv" are one, and so are True and 1."""
     text = key(value)
-    return text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+    text = text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold()
+    return _TRUTH.get(text, text)
 
 
 def distinct(values: Any) -> tuple[np.ndarray, np.ndarray]:
@@ -96,6 +99,14 @@ class Vocabulary:
         codes, labels = distinct(values)
         numbers = [self._by_key.get(text, -1) for text in map(loose_key if self.loose else key, labels.tolist())]
         return lookup(np.array(numbers, np.int32), codes)
+
+    @cached_property
+    def _by_likeness(self) -> dict[str, str]:
+        return {text.casefold().lstrip("0"): text for text in self.keys}
+
+    def lookalike(self, value: Any) -> str | None:
+        """A known id that differs from `value` only in letter case or leading zeros."""
+        return self._by_likeness.get(key(value).casefold().lstrip("0"))
 
     def extend(self, values: Any) -> Vocabulary:
         """This vocabulary, followed by the values that it lacks."""

@@ -14,7 +14,7 @@ from recsys.data.frames import as_frame
 from recsys.data.matrix import is_scipy
 from recsys.data.roles import assign_roles
 from recsys.data.schema import Schema, is_headerless
-from recsys.errors import InputError
+from recsys.errors import InputError, warn
 
 
 def _is_path(data: Any) -> bool:
@@ -40,6 +40,8 @@ def training_rows(data: Any, y: Any = None, weight: Any = None, users: Any = Non
     if isinstance(data, Dataset):
         if y is not None:
             raise InputError("a Dataset holds its own targets, so leave out y")
+        if users is not None or items is not None:
+            raise InputError("give the Dataset its side tables when making it")
         return reweighted(data, weight)
     frame = as_frame(data)
     if y is None:
@@ -47,6 +49,12 @@ def training_rows(data: Any, y: Any = None, weight: Any = None, users: Any = Non
     if is_headerless(frame.columns):  # two columns of ids, or else a matrix of features
         is_pairs = frame.shape[1] == 2 and all(dtype.kind != "f" for dtype in frame.dtypes)
         roles = {"user": "0", "item": "1"} if is_pairs else {}
+        if (
+            not is_pairs
+            and frame.shape[1] > 2
+            and all(frame[c].dtype.kind == "i" and frame[c].nunique() > 32 for c in "01")
+        ):
+            warn("X has no column names, so its integers are binned as numbers; name any ids 'user' and 'item'")
     else:
         roles = assign_roles(frame, {"target": False, "tag": False}, [])
     if "target" in frame:
@@ -79,6 +87,12 @@ def later_rows(
         from recsys.data.loading import load_like
 
         data = load_like(data, schema, labelled=labelled)
+    if isinstance(data, tuple) and len(data) == 2 and y is None:
+        data, y = data
+    if schema.is_sparse and isinstance(data, np.ndarray) and data.dtype.kind in "iufb":
+        from scipy.sparse import csr_array
+
+        data = csr_array(data)
     if is_scipy(data):
         data = Dataset.from_sparse(data, y)
     if isinstance(data, Dataset):
@@ -91,13 +105,19 @@ def later_rows(
     return Dataset.of_schema(data, schema, users, items, labelled=labelled)
 
 
-def effective_weights(data: Dataset) -> tuple[Dataset, np.ndarray | None]:
-    """The rows that carry any weight, and their weights scaled to average 1."""
+def unit_weight(weights: np.ndarray | None) -> float:
+    """The weight that counts as one row. Rows then add up to their effective number (Kish 1965), so that
+    uneven weights do not pass for more evidence than there is."""
+    return 1.0 if weights is None or not weights.any() else float(np.average(weights, weights=weights))
+
+
+def effective_weights(data: Dataset, unit: float | None = None) -> tuple[Dataset, np.ndarray | None]:
+    """The rows that carry any weight, and their weights as multiples of `unit`, or else of their own."""
     weights = data.weights
     if weights is None or not len(data):
         return data, None
-    if not weights.any():
+    if unit is None and not weights.any():
         raise InputError("every weight is 0, so there is nothing to learn from")
     if not weights.all():
         data, weights = data.take(weights > 0), weights[weights > 0]
-    return data, np.maximum(weights / weights.mean(), 1e-9)
+    return data, np.clip(weights / (unit or unit_weight(weights)), 1e-9, 1e9)

@@ -14,7 +14,7 @@ import pandas as pd
 from recsys.data import download, movielens, named_formats, sparse_text, text
 from recsys.data.dataset import Dataset
 from recsys.data.schema import Schema
-from recsys.data.tables import is_parquet, read_table, table_chunks
+from recsys.data.tables import is_parquet, read_side, table_chunks
 from recsys.errors import InputError, unknown
 
 FORMATS = ("table", "libfm", "libffm", "criteo", "avazu", "tags")
@@ -26,7 +26,7 @@ _ENDINGS = {
     ".ffm": "libffm",
     ".libffm": "libffm",
 }
-_READING = ("separator", "encoding", "header", "sheet")
+_READING = ("separator", "encoding", "header", "sheet", "quoted")
 _OPTIONS = (*_READING, "format", "groups", *list(inspect.signature(Dataset).parameters)[1:])
 CHUNK_BYTES = 1 << 24
 
@@ -76,7 +76,9 @@ class Stream:
         roles = {n: v for n, v in self.options.items() if n not in (*_READING, "format", "groups")}
         for side in ("users", "items"):
             if isinstance(roles.get(side), str | os.PathLike):
-                roles[side] = read_table(roles[side], encoding=self.options.get("encoding"))
+                roles[side] = read_side(
+                    roles[side], side, self.options.get("encoding"), quoted=self.options.get("quoted", True)
+                )
         return roles
 
     def _file(self) -> tuple[Path, str | None]:
@@ -166,7 +168,7 @@ def load(source: str | os.PathLike[str], **options: Any) -> Dataset:
             text, Parquet or xlsx), or libFM or libffm text. Text may be compressed.
         options: Any argument of `Dataset`, where `users` and `items` may be paths; `format` (one
             of "table", "libfm", "libffm", "criteo", "avazu" and "tags"), `separator`, `encoding`,
-            `header` and `sheet`, where the file leaves doubt; `groups`, libFM's group file.
+            `header`, `quoted` and `sheet`, where the file leaves doubt; `groups`, libFM's group file.
     """
     file = Stream.of(source, options)
     data = _movielens(file)

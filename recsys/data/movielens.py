@@ -32,7 +32,7 @@ OCCUPATIONS = (
 
 
 def _read(path: Path, separator: str, names: list[str], encoding: str = "latin-1") -> pd.DataFrame:
-    frame = read_table(path, separator=separator, encoding=encoding, header=False, quote="")
+    frame = read_table(path, separator=separator, encoding=encoding, header=False, quoted=False)
     if frame.shape[1] < len(names):
         raise InputError(f"{path} has {frame.shape[1]} columns, where MovieLens has {len(names)}")
     return frame.iloc[:, : len(names)].set_axis(names, axis=1)

@@ -56,7 +56,7 @@ def hetrec_tags(folder: Path) -> Path | None:
 def read_tags(path: Path, **reading: Any) -> Described:
     """(user, item, tag) triples from a HetRec or MovieLens tag file."""
     if path.name == "tags.dat":  # MovieLens 10M
-        frame = read_table(path, **{"separator": "::", "header": False, "quote": "", **reading})
+        frame = read_table(path, **{"separator": "::", "header": False, "quoted": False, **reading})
         if frame.shape[1] != 4:
             raise InputError(f"{path} has {frame.shape[1]} columns, where MovieLens's tags have 4")
         return frame.set_axis(["user", "item", "tag", "timestamp"], axis=1), {}
@@ -65,7 +65,7 @@ def read_tags(path: Path, **reading: Any) -> Described:
     if "tagID" in frame and names.exists():
         from recsys.data.ids import Vocabulary, lookup
 
-        table = read_table(names, encoding="latin-1", separator="\t", quote="", header=True).dropna()
+        table = read_table(names, encoding="latin-1", separator="\t", quoted=False, header=True).dropna()
         text = lookup(
             table.iloc[:, -1].to_numpy(object), Vocabulary(table.iloc[:, 0].to_numpy()).find(frame["tagID"]), None
         )

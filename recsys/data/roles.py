@@ -11,6 +11,7 @@ import pandas as pd
 
 from recsys.data import values
 from recsys.data.frames import side_table, target_values
+from recsys.data.ids import Vocabulary
 from recsys.data.schema import (
     KINDS,
     RATING_NAMES,
@@ -22,7 +23,7 @@ from recsys.data.schema import (
     plain,
     usual_column,
 )
-from recsys.errors import InputError, unknown
+from recsys.errors import InputError, unknown, warn
 
 _LABEL_NAME = re.compile(r"(title|url|link|description|summary|review|email)s?$|^(movie|item|product)?name$")
 _CODE_NAME = re.compile(r"((^|[\W_])(id|code|zip)|[a-z](Id|ID)|(?i:zipcode|postcode))$|[\W_](ID|Id|Code)$")
@@ -92,7 +93,7 @@ def assign_roles(frame: pd.DataFrame, named: Mapping[str, Any], context: list[st
         if len(columns) > 4 and not context:
             raise InputError(
                 f"the table has no header and {len(columns)} columns; name the target, user and item "
-                "by their positions, counted from 0"
+                "by their positions, counted from 0 (a user × item matrix must first become a row for each rating)"
             )
         free = [column for column in columns if column not in context]
         order = ("user", "item", "target", "time")
@@ -117,6 +118,34 @@ def is_binary(target: np.ndarray) -> bool:
     if not len(target) or target.max() > 1:
         return False
     return any(bool(((target == 1) | (target == low)).all()) for low in (0, -1))
+
+
+def _require_plausible(
+    frame: pd.DataFrame, roles: dict[str, str], target: np.ndarray, binary: bool, by_position: bool
+) -> None:
+    """Refuse a target that is almost surely a mistake. Declaring a scale overrules this."""
+    column, name = frame[roles["target"]], plain(roles["target"])
+    if not len(target):
+        return
+    if by_position:
+        first = frame.iloc[:, 0]
+        counted = frame.shape[1] > 3 and len(first) >= 20 and first.dtype.kind == "i" and (first.diff()[1:] == 1).all()
+        if counted or target.min() > 1e8:
+            raise InputError(
+                "the table has no header, and does not look like user, item, rating and time in that order ("
+                + ("its first column counts the rows" if counted else "its third column holds times")
+                + "); give positions from 0 for the user, the item and the target"
+            )
+    if name.removeprefix("is") in ("click", "clicked") and not binary and (odd := ~np.isin(target, (0, 1))).any():
+        raise values.bad_cell(column, odd, "is neither 0 nor 1; for counts of clicks, declare a scale")
+    top = target == target.max()
+    if (
+        name in RATING_NAMES
+        and len(target) >= 20
+        and top.sum() == 1
+        and target.max() > 9 * np.abs(target[~top]).max() > 0
+    ):
+        raise values.bad_cell(column, top, "is far above every other rating; correct it, or declare a scale")
 
 
 def _checked_scale(scale: Sequence[float] | None) -> list[float] | None:
@@ -154,7 +183,10 @@ def infer_schema(
     """How to read a table given the arguments of `Dataset`, and its side tables by role."""
     if decimal not in (None, ".", ","):
         raise InputError(f"decimal must be '.' or ',', not {decimal!r}")
-    picked = [named_column(frame.columns, n) for n in ([context] if isinstance(context, str) else context or ())]
+    picked = [
+        named_column(frame.columns, n)
+        for n in ([context] if isinstance(context, str) else () if context is None else context)
+    ]
     roles = assign_roles(frame, named, picked)
     for role, column in roles.items():
         if column in picked:
@@ -166,12 +198,20 @@ def infer_schema(
                 raise InputError(f"a {role} table needs a {role} column in the rows; name it with the {role} option")
             sides[role] = side_table(table, role, roles[role])
     types = _checked_types(types, [frame, *sides.values()])
+    for role, table in sides.items():
+        ids, column = Vocabulary.learn(table[role])[0], frame[roles[role]]
+        if len(ids) and len(frame) and all((ids.find(rows) < 0).all() for rows in (column[:1000], column)):
+            warn(f"none of the {role}s in the rows is in the {role} table, whose first id is {ids.keys[0]!r}")
 
     rating_named = plain(roles.get("target")) in RATING_NAMES
-    binary = False
+    binary, negative = False, 0.0
     if "target" in roles and scale is None:
         target = target_values(frame[roles["target"]], decimal)
         binary = is_binary(target) and not (rating_named and not target.min() == 0 < target.max())
+        negative = float(target.min()) if binary and target.min() < 0 else 0.0
+        _require_plausible(
+            frame, roles, target, binary, by_position=is_headerless(frame.columns) and named["target"] is None
+        )
     paired = "user" in roles and "item" in roles
     for role, other in (("user", "item"), ("item", "user")):
         if rating_named and other in roles and role not in roles and named.get(role) is None:
@@ -203,7 +243,9 @@ def infer_schema(
                 left_out[name] = "a row id or free text"
             else:
                 features[table][name] = kind
-    schema = Schema(roles, list(frame.columns), binary, features, left_out, _checked_scale(scale), decimal, date_format)
+    schema = Schema(
+        roles, list(frame.columns), binary, features, left_out, _checked_scale(scale), decimal, date_format, negative
+    )
     for role in roles:
         if schema.name(role) in features["context"]:
             raise InputError(f"rename the feature column {schema.name(role)!r}: that name is kept for the {role}")

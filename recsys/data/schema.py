@@ -76,6 +76,8 @@ class Schema:
     scale: list[float] | None = None
     decimal: str | None = None
     date_format: str | None = None
+    negative: float = 0.0  # how a binary target spelt its negative outcome
+    uses_context: bool = True  # False for a model that takes ids alone
 
     def name(self, role: str) -> str:
         """What `Dataset.frame` calls the column with this role."""
@@ -87,6 +89,16 @@ class Schema:
     def is_ratings(self) -> bool:
         """Whether the target is a rating, even if only of 0 or 1."""
         return not self.binary or plain(self.roles.get("target")) in RATING_NAMES
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether the features are a matrix's, rather than a table's."""
+        return not self.features and set(self.roles) <= {"target", "weight"}
+
+    @property
+    def rates_pairs(self) -> bool:
+        """Whether the rows are ratings of items by users, so that all else about a row is optional."""
+        return self.is_ratings and "user" in self.roles and "item" in self.roles
 
     def kinds(self, table: str) -> dict[str, str]:
         """The feature columns of "context", "user" or "item"."""

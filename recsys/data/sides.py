@@ -11,7 +11,7 @@ from recsys.data.features import Features
 from recsys.data.ids import Vocabulary
 from recsys.data.schema import Schema, find_column
 from recsys.data.sparse import Sparse
-from recsys.errors import unknown, warn
+from recsys.errors import unknown
 from recsys.stored import require, stored
 
 
@@ -31,7 +31,6 @@ class Side:
             return cls(role, Features([]), *nobody), Sparse.empty(len(trained))
         place = Vocabulary.learn(table[role])[0].find(trained.labels)
         if (place < 0).all():
-            warn(f"none of the {role}s in the rows is in the {role} table, so its features go unused")
             return cls(role, Features([]), *nobody), Sparse.empty(len(trained))
         features, encoded = Features.learn(table.reindex(place).reset_index(drop=True), kinds, schema)
         return cls(role, features, *nobody).updated(table, schema), encoded

@@ -41,6 +41,8 @@ def units(data: Dataset, by: str) -> np.ndarray:
 
 def shuffled_rank(unit: np.ndarray, seed: int) -> np.ndarray:
     """For each row, its unit's place in a random order of the units."""
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number from 0, not {seed!r}")
     return np.random.default_rng(seed).permutation(int(unit.max(initial=-1)) + 1)[unit]
 
 

@@ -41,6 +41,8 @@ def describe(data: Dataset) -> dict[str, Any]:
         summary["target"] = "binary" if schema.binary else "rating"
         summary |= {"mean": float(data.y.mean()), "scale": [scale.low, scale.high]}
         summary["levels"] = None if scale.levels is None else scale.levels.tolist()
+    if (seconds := data.seconds) is not None and not np.isnan(seconds).all():
+        summary["period"] = " to ".join(str(np.datetime64(int(end(seconds)), "s")) for end in (np.nanmin, np.nanmax))
     columns: list[dict[str, Any]] = [
         {"table": "rows", "column": name, "use": role} for role, name in schema.roles.items()
     ]

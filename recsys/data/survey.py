@@ -28,6 +28,7 @@ class Survey:
     # A few weighted values with the targets' distribution or, if continuous, mean and variance.
     targets: np.ndarray
     weights: np.ndarray
+    squared_weight: float
     latest: np.ndarray  # the greatest times, ascending
 
     @classmethod
@@ -47,7 +48,7 @@ class Survey:
         catalog = replace(Catalog.learn(data), pairs=np.zeros((0, 2), np.int32)) if data.has_pairs else None
         seconds = None if data.schema.is_ratings else data.seconds
         latest = np.zeros(0) if seconds is None else np.sort(seconds[~np.isnan(seconds)])[-_LATEST:].copy()
-        return cls(len(data), catalog, scale, encoder.extend(data), targets, weights, latest)
+        return cls(len(data), catalog, scale, encoder.extend(data), targets, weights, float(weight @ weight), latest)
 
     def __add__(self, later: Survey) -> Survey:
         catalog = self.catalog
@@ -62,6 +63,7 @@ class Survey:
             self.encoder.union(later.encoder),
             np.append(self.targets, later.targets),
             np.append(self.weights, later.weights),
+            self.squared_weight + later.squared_weight,
             np.sort(np.append(self.latest, later.latest))[-_LATEST:],
         )
 
@@ -72,14 +74,14 @@ class ChunkEncoder:
 
     encoder: Encoder
     catalog: Catalog | None
-    mean_weight: float
+    unit_weight: float
     share: float  # to hold out at random...
     since: float | None  # ...unless the rows from this time on are
     seed: int
 
     def __call__(self, data: Dataset, number: int) -> tuple[Rows, np.ndarray]:
         data = _weighted(data)
-        weight = None if data.weights is None else np.maximum(data.weights / self.mean_weight, 1e-9)
+        weight = None if data.weights is None else np.maximum(data.weights / self.unit_weight, 1e-9)
         rows = replace(self.encoder.encode(data, self.catalog), y=data.y, weight=weight, strangers=())
         if self.since is not None and (seconds := data.seconds) is not None:
             return rows, seconds >= self.since

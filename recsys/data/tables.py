@@ -25,7 +25,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from recsys.data import text
-from recsys.data.schema import SPELLINGS, plain
+from recsys.data.schema import SPELLINGS, find_column, plain
 from recsys.errors import InputError, unknown
 
 SEPARATORS = ("\t", "::", ";", ",", "|", " ")  # by preference, among those that fit equally well
@@ -34,6 +34,10 @@ FORMULA = r"[=+\-@\t\r]"  # what a spreadsheet would run; `write_table` puts an 
 _STAND_IN = "\x1f"  # for a separator of several characters, which parsers do not take
 _ROLE_NAMES = set().union(*SPELLINGS.values()) - {"y"}
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
+
+
+class SheetError(InputError):
+    """A workbook in which it is not clear which sheet to read."""
 
 
 def _is_number(cell: str) -> bool:
@@ -143,6 +147,17 @@ def _is_padding(name: Any) -> bool:
     return isinstance(name, str) and bool(re.fullmatch(r"column \d+", name))
 
 
+def _require_closed_quotes(
+    path: Path, first_line: int, block: str, dialect: _Dialect, columns: list[pa.ChunkedArray]
+) -> None:
+    """A stray quote swallows the lines up to the next one, or to the end, and so loses rows."""
+    cells = [cell for c in columns for cell in c.filter(pc.match_substring(c, "\n"))[:100].to_pylist()]
+    whole_rows = all(cell.count(dialect.delimiter) == cell.count("\n") * (len(columns) - 1) > 0 for cell in cells)
+    if cells and (block.count(dialect.quote) % 2 or whole_rows):
+        line = first_line + block.count("\n", 0, max(block.find(dialect.quote + cells[0].split("\n")[0]), 0))
+        raise InputError(f"{path}, line {line}: a quote runs on over later rows; close it, or set quoted to false")
+
+
 def _parse(path: Path, first_line: int, block: str, dialect: _Dialect, width: int) -> pa.Table:
     block, ragged = dialect.prepare(block), []
 
@@ -154,22 +169,32 @@ def _parse(path: Path, first_line: int, block: str, dialect: _Dialect, width: in
 
     quoted = bool(dialect.quote) and dialect.quote in block
     names = [str(i) for i in range(width)]
-    try:
-        table = pyarrow.csv.read_csv(
-            pa.BufferReader(block.encode() + b"\n"),
-            pyarrow.csv.ReadOptions(
-                column_names=names, block_size=max(len(block) // 4, 1 << 22) if not quoted else 4 * len(block) + 1
-            ),
+    # Arrow's threads must never hold a Python object: one that outlives the interpreter aborts it.
+    content = pa.BufferOutputStream()
+    content.write(block.encode() + b"\n")
+    buffer = content.getvalue()
+
+    def read(handler: Any) -> pa.Table:
+        size = len(buffer) if quoted else max(len(buffer) // 4, 1 << 22)
+        return pyarrow.csv.read_csv(
+            pa.BufferReader(buffer),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=size, use_threads=handler is None),
             pyarrow.csv.ParseOptions(
                 delimiter=dialect.delimiter,
                 quote_char=quoted and dialect.quote,
                 newlines_in_values=quoted,
-                invalid_row_handler=judge,
+                invalid_row_handler=handler,
             ),
             pyarrow.csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
             ),
         )
+
+    try:
+        try:
+            table = read(None)
+        except pa.ArrowInvalid:
+            table = read(judge)
     except pa.ArrowInvalid as error:
         if not ragged:
             raise InputError(f"cannot read {path}: {error}") from None
@@ -182,10 +207,8 @@ def _parse(path: Path, first_line: int, block: str, dialect: _Dialect, width: in
             f"cells, where the table has {width} separated by {dialect.separator!r}: {shown!r}"
         ) from None
     columns = table.columns
-    if quoted and block.count(dialect.quote) % 2:
-        for cell in (cell for c in columns for cell in c.filter(pc.match_substring(c, "\n"))[:1].to_pylist()):
-            line = first_line + block.count("\n", 0, max(block.find(dialect.quote + cell.split("\n")[0]), 0))
-            raise InputError(f"{path}, line {line}: a quote is opened and never closed")
+    if quoted:
+        _require_closed_quotes(path, first_line, block, dialect, columns)
     if quoted and dialect.delimiter == _STAND_IN:
         columns = [pc.replace_substring(column, _STAND_IN, dialect.separator) for column in columns]
     if "'" in block:
@@ -223,10 +246,10 @@ def _excel(path: Path, sheet: str | None, header: bool | None) -> pd.DataFrame:
         raise InputError(f"cannot read {path} as a workbook: {error}") from None
     filled = [name for name, cells in sheets.items() if cells.size]
     if sheet is None and len(filled) != 1:
-        raise InputError(f"{path} has {len(filled)} sheets with data ({', '.join(filled)}); set sheet to one")
-    if sheet is not None and sheet not in filled:
+        raise SheetError(f"{path} has {len(filled)} sheets with data ({', '.join(filled)}); set sheet to one")
+    if (name := filled[0] if sheet is None else find_column(filled, sheet)) is None:
         raise unknown("sheet", sheet, filled)
-    cells = sheets[sheet or filled[0]]
+    cells = sheets[name]
     cells = cells.loc[:, (cells != "").any()]
     above, names = _find_header(cells[:200].to_numpy().tolist(), header)
     if not names:
@@ -261,10 +284,10 @@ def table_chunks(
     encoding: str | None = None,
     header: bool | None = None,
     sheet: str | None = None,
-    quote: str = '"',
+    quoted: bool = True,
 ) -> Iterator[pd.DataFrame]:
     """A table in frames that each come from about `size` bytes of text, or else in one frame."""
-    path = text.existing(path)
+    path, quote = text.existing(path), '"' * bool(quoted)
     if is_parquet(path):
         yield from _parquet(path, size and max(size // 128, 1))
     elif path.is_dir():
@@ -279,5 +302,16 @@ def table_chunks(
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
-    """A table file as a frame. Options: separator, encoding, header (True or False) and sheet."""
+    """A table file as a frame. Options: separator, encoding, sheet, and True or False for header and quoted."""
     return next(table_chunks(path, **options))
+
+
+def read_side(path: str | os.PathLike[str], role: str, encoding: str | None, **options: Any) -> pd.DataFrame:
+    """A side table's file. It often has another origin than the rows, so `encoding` applies only if it
+    is not UTF-8; and in a workbook with several sheets, it is the one called `role`."""
+    try:
+        return read_table(path, **options)
+    except (text.EncodingError, SheetError) as error:
+        return read_table(
+            path, **options, **{"sheet": role} if isinstance(error, SheetError) else {"encoding": encoding}
+        )

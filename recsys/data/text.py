@@ -23,6 +23,10 @@ OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError, OSError)
 
 
+class EncodingError(InputError):
+    """A file that is not text in the expected encoding."""
+
+
 def existing(path: str | os.PathLike[str]) -> Path:
     path = Path(path).expanduser()
     if not path.exists():
@@ -72,7 +76,7 @@ def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
         try:
             yield stack.enter_context(io.TextIOWrapper(raw, "utf-8-sig" if codec == "utf-8" else codec))
         except UnicodeError:
-            raise InputError(
+            raise EncodingError(
                 f"{path} is not {encoding or 'UTF-8'} text; if it is text, set encoding "
                 "(Windows saves 'cp1252' or 'utf-16')"
             ) from None
@@ -100,5 +104,5 @@ def head(path: Path, encoding: str | None = None, quote: str = "") -> str:
     """The first lines of a file: enough to tell its layout."""
     text = next(blocks(path, encoding, 1 << 15, quote), (0, ""))[1]
     if "\0" in text:
-        raise InputError(f"{path} is not {encoding or 'UTF-8'} text; if it is text, set encoding to 'utf-16'")
+        raise EncodingError(f"{path} is not {encoding or 'UTF-8'} text; if it is text, set encoding to 'utf-16'")
     return text

@@ -19,6 +19,13 @@ from recsys.errors import InputError
 NOT_GIVEN = ("", "na", "n/a", "nan", "null", "none", "#n/a", "?", "-", "unknown", "\\n")
 TRUTH = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
+# Dates written as one number, and their ranges. As epoch times they would be long ago or still to come.
+_COMPACT = {
+    "%Y%m%d": (19e6, 21e6),
+    "%Y%m%d%H": (20e8, 21e8),
+    "%Y%m%d%H%M": (19e10, 21e10),
+    "%Y%m%d%H%M%S": (19e12, 21e12),
+}
 _SECOND = np.timedelta64(1, "s")
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{0} '\u00a0\u202f]\d{{3}})+(?:[{1}]\d*)?"
 _COMMA_NUMBER = r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?|" + _GROUPED.format(".", ",")
@@ -173,10 +180,14 @@ def seconds(column: pd.Series, date_format: str | None = None, decimal: str | No
     except InputError as error:
         raise InputError(f"{error} or a date; set date_format to its strptime layout") from None
     size = np.fmax.reduce(np.abs(values), initial=0)
-    if 19000101 <= np.fmin.reduce(values, initial=np.inf) <= size <= 21001231:
-        days = pd.to_datetime(pd.Series(values), format="%Y%m%d", errors="coerce")
-        if (days.isna() == np.isnan(values)).all():
-            return seconds(days)
+    least = np.fmin.reduce(values, initial=np.inf)
+    if 30_000 <= least <= size <= 60_000:  # a spreadsheet's days since 1900: from 1982 to 2064
+        return np.round((values - 25_569) * 86_400)
+    for layout, (low, high) in _COMPACT.items():
+        if low <= least <= size <= high and not np.nansum(values % 1):
+            dates = pd.to_datetime(pd.Series(values).astype("Int64").astype("str"), format=layout, errors="coerce")
+            if (dates.isna() == np.isnan(values)).all():
+                return seconds(dates)
     while size >= 1e11:  # past the year 5000 as seconds, so milliseconds or finer
         values, size = np.where(np.abs(values) >= 1e11, values / 1000, values), size / 1000
     return values

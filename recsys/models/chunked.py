@@ -92,7 +92,15 @@ def fit_chunks(model: FactorModel, data: Any, y: Any, weight: Any, validation: A
         raise InputError("every weight is 0, so there is nothing to learn from")
     survey: Survey = sum(parts, start)
     require_both_outcomes(common.schema, survey.targets[survey.weights > 0])
-    common, encoder = replace(common, catalog=survey.catalog, scale=survey.scale), survey.encoder
+    common, encoder = (
+        replace(
+            common,
+            catalog=survey.catalog,
+            scale=survey.scale,
+            unit_weight=survey.squared_weight / float(survey.weights.sum()),
+        ),
+        survey.encoder,
+    )
     if survey.catalog and any(side.features.columns for side in encoder.sides):
         sides = chunks.first(partial(_learn, model.__class__(**model.get_params()), streamed, survey.catalog))[1].sides
         encoder = replace(encoder, sides=sides)
@@ -108,7 +116,5 @@ def fit_chunks(model: FactorModel, data: Any, y: Any, weight: Any, validation: A
     # Strictly after the time of the last row to keep, so that ties cannot swell the held-out rows.
     later = survey.latest[survey.latest > survey.latest[-count - 1 :].min(initial=np.inf)]
     since = float(later[0]) if count and len(later) >= count / 4 else None
-    encode = ChunkEncoder(
-        encoder, common.catalog, survey.weights.sum() / survey.rows, count / survey.rows, since, plan.seed
-    )
+    encode = ChunkEncoder(encoder, common.catalog, common.unit_weight, count / survey.rows, since, plan.seed)
     return model._train(common, encoder, plan, chunks.encoded(encode), validation)

@@ -12,6 +12,7 @@ from recsys.data.encoded import Layout, discount_repeats
 from recsys.data.encoder import Encoder, Recipe
 from recsys.data.inputs import effective_weights, is_stream, later_rows, training_rows
 from recsys.data.leaks import warn_of_leaks
+from recsys.data.scale import Scale
 from recsys.data.sparse import moved
 from recsys.errors import InputError, unknown
 from recsys.limits import MAX_FEATURES, require_memory
@@ -168,6 +169,7 @@ class FactorModel(FactorPredictor):
             common.schema,
             common.catalog,
             common.scale,
+            common.unit_weight,
             self._solver,
             encoder,
             fit.parameters,
@@ -243,7 +245,8 @@ class FactorModel(FactorPredictor):
         learned, data = self.learned_, rows.data
         assert learned.penalties and learned.momentum
         if not len(data):
-            return learned
+            return replace(learned, catalog=common.catalog, encoder=learned.encoder.with_sides(data))
+        common = replace(common, scale=common.scale.widen(Scale.of(data)))
         encoder = learned.encoder.extend(data).with_sides(data)
         layout = encoder.layout(common.catalog, common.schema)
         encoded = replace(encoder.encode(data, common.catalog, rows.index), y=data.y, weight=rows.weight)
@@ -284,7 +287,6 @@ class FactorModel(FactorPredictor):
         return replace(
             learned,
             catalog=common.catalog,
-            scale=common.scale,
             encoder=encoder,
             parameters=parameters,
             momentum=momentum,

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recsys.errors import InputError
+from recsys.errors import InputError, warn
 from recsys.models.factor_ranking import FactorRanker, FlatRanker, cosines
 from recsys.models.factor_state import LearnedFactors
 from recsys.models.predictor import Predictor, Query
@@ -71,6 +71,10 @@ class FactorPredictor(Predictor[LearnedFactors]):
         return probabilities
 
     def _ranker(self, request: Request) -> Ranker:
+        for column in self.learned_.encoder.parts[0].columns:
+            value, known = request.context.get(column.name), column.vocabulary
+            if column.kind == "category" and value is not None and known and known.find([value])[0] < 0:
+                warn(f"the model has no feature for {column.name} = {value!r}; it has {', '.join(known.keys[:10])}")
         if self.learned_.parameters.blocks:
             return FactorRanker(self.learned_, request)
         return FlatRanker(self.learned_, request, lambda data: self._expected(self._indexed(data)))

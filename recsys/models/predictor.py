@@ -6,15 +6,15 @@ This class maps ids, validates and shapes output, so that a model only fits and 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from recsys.data.catalog import Catalog
+from recsys.data.catalog import ROLES, Catalog
 from recsys.data.dataset import Dataset
-from recsys.data.inputs import effective_weights, is_stream, later_rows, reweighted, training_rows
+from recsys.data.inputs import effective_weights, is_stream, later_rows, reweighted, training_rows, unit_weight
 from recsys.data.scale import Scale
 from recsys.data.schema import Schema
 from recsys.errors import InputError, unknown, warn
@@ -30,6 +30,7 @@ POINTS = ("mean", "median", "raw")
 @dataclass(frozen=True, eq=False)
 class LearnedTargets(Learned):
     scale: Scale
+    unit_weight: float  # what counts as one row
 
 
 State = TypeVar("State", bound=LearnedTargets)
@@ -54,7 +55,7 @@ def require_both_outcomes(schema: Schema, targets: np.ndarray) -> None:
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class Predictor(Model[State]):
-    _needs_pairs: ClassVar[bool] = True
+    _needs_pairs: ClassVar[bool] = True  # and takes nothing else
 
     # What a model provides.
 
@@ -124,7 +125,9 @@ class Predictor(Model[State]):
                 f"{type(self).__name__} needs a user and an item column; name them with the user and item "
                 "options, or use FM or FFM"
             )
-        return LearnedTargets(data.schema, Catalog.learn(data) if data.has_pairs else None, Scale.of(data))
+        schema = replace(data.schema, uses_context=not self._needs_pairs)
+        unit = unit_weight(data.weights)
+        return LearnedTargets(schema, Catalog.learn(data) if data.has_pairs else None, Scale.of(data), unit)
 
     def _indexed(self, data: Dataset) -> Query:
         catalog = self.learned_.catalog
@@ -136,6 +139,11 @@ class Predictor(Model[State]):
         rows = self._indexed(later_rows(data, self.learned_.schema, users, items, labelled=False))
         if rows.index.size and rows.index.max() < 0:
             warn("every user and every item is unknown to the model; are the two columns swapped?")
+        for b, role in enumerate(ROLES if rows.index.size else ()):
+            if rows.index[:, b].max() < 0 and (
+                alike := self._catalog.ids[b].lookalike(first := rows.data.frame[role].iloc[0])
+            ):
+                warn(f"every {role} is unknown to the model, which knows {alike!r} but not {str(first)!r}")
         return rows
 
     def predict(self, data: Any, point: str = "mean", *, users: Any = None, items: Any = None) -> np.ndarray:
@@ -163,7 +171,7 @@ class Predictor(Model[State]):
     def interval(self, data: Any, level: float = 0.9, *, users: Any = None, items: Any = None) -> np.ndarray:
         """(rows, 2): bounds that hold each row's target with probability `level` or, for discrete
         levels, at least that."""
-        if not 0 < level < 1:
+        if not isinstance(level, float) or not 0 < level < 1:
             raise InputError(f"level must lie between 0 and 1, not {level!r}")
         return self._interval(self._query(data, users, items), level)
 
@@ -188,13 +196,13 @@ class Predictor(Model[State]):
     ) -> tuple[LearnedTargets, Query]:
         """Further training rows, and the shared state that knows their ids."""
         learned = self.learned_
+        if data is None:  # side rows alone
+            data = pd.DataFrame(columns=learned.schema.columns, dtype=float)
         data = later_rows(data, learned.schema, users, items, labelled=True, y=y)
-        data, weight = effective_weights(reweighted(data, sample_weight))
-        scale = learned.scale.widen(Scale.of(data)) if len(data) else learned.scale
-        if learned.catalog is None:
-            return LearnedTargets(learned.schema, None, scale), Query(data, np.zeros((len(data), 0), np.int32), weight)
-        catalog = learned.catalog.extend(data)
-        return LearnedTargets(learned.schema, catalog, scale), Query(data, catalog.find(data.frame), weight)
+        data, weight = effective_weights(reweighted(data, sample_weight), learned.unit_weight)
+        catalog = learned.catalog and learned.catalog.extend(data)
+        index = catalog.find(data.frame) if catalog else np.zeros((len(data), 0), np.int32)
+        return LearnedTargets(learned.schema, catalog, learned.scale, learned.unit_weight), Query(data, index, weight)
 
     def fold_in(self, ratings: Any, *, users: Any = None, items: Any = None) -> Self:
         """A model that also knows these ratings, and any new users and items, without retraining.
@@ -202,7 +210,11 @@ class Predictor(Model[State]):
         This model is left as it is.
         """
         _ = self._catalog
-        return self._with(self._fold_in(*self._more(ratings, users, items)))
+        common, rows = self._more(ratings, users, items)
+        if (outside := common.scale.clip(rows.data.y) != rows.data.y).any():
+            scale = f"{common.scale.low:g} to {common.scale.high:g}"
+            warn(f"a rating of {rows.data.y[outside][0]:g} lies outside the model's scale, which stays {scale}")
+        return self._with(self._fold_in(common, rows))
 
     def recommend(
         self,

@@ -15,20 +15,26 @@ from recsys.data.dataset import Dataset
 from recsys.data.frames import as_frame, side_table
 from recsys.data.ids import Vocabulary, lookup
 from recsys.data.scale import Scale
-from recsys.data.schema import Schema, find_column
+from recsys.data.schema import Schema, find_column, named_column, usual_column
 from recsys.data.sparse import Sparse
+from recsys.data.values import is_list
 from recsys.errors import InputError, unknown, warn
 from recsys.kernels.top import top
 from recsys.parallel import run, serial_blas, spans
 from recsys.progress import track
 
 
-def distinct_ids(ids: Any) -> Vocabulary:
-    """One id or many, without repeats."""
+def distinct_ids(ids: Any, role: str) -> Vocabulary:
+    """One id or many, or those of a table, without repeats."""
+    if hasattr(ids, "columns"):
+        frame = as_frame(ids)
+        ids = frame[named_column(frame.columns, usual_column(frame.columns, role) or role)]
     if isinstance(ids, str) or not hasattr(ids, "__iter__"):
         ids = [ids]
     if not hasattr(ids, "dtype"):
         ids = list(ids)
+        if any(map(is_list, ids)):
+            raise InputError("ids must be one id, or a flat list of them")
         ids = np.array(ids) if ids and all(type(i) is int and abs(i) < 2**63 for i in ids) else ids
     try:
         vocabulary, codes = Vocabulary.learn(ids if isinstance(ids, list | pd.Series) else np.asarray(ids))
@@ -42,8 +48,14 @@ def distinct_ids(ids: Any) -> Vocabulary:
 def context_columns(schema: Schema, context: Mapping[str, Any] | None) -> dict[str, Any]:
     """A value for each context column, under its name in the frame; those not given are missing."""
     columns: dict[str, Any] = dict.fromkeys(schema.kinds("context"))
+    if "time" in schema.roles and not schema.rates_pairs:
+        columns["timestamp"] = None
+    if not isinstance(context or {}, Mapping):
+        raise InputError(f"context must map columns to values, not {context!r}")
     for name, value in (context or {}).items():
         if (column := find_column(schema.kinds("context"), name)) is not None:
+            if is_list(value) and schema.kinds("context")[column] != "multi":
+                raise InputError(f"context {name!r} takes one value, which holds for every user")
             columns[column] = value
         elif "time" in schema.roles and find_column(["timestamp", schema.roles["time"]], name):
             columns["timestamp"] = value
@@ -97,8 +109,8 @@ class Request:
         if ids is None and tables[0] is not None:
             ids = tables[0]["user"]
         chosen = [
-            known if given is None else distinct_ids(given)
-            for known, given in zip(catalog.ids, (ids, candidates), strict=True)
+            known if given is None else distinct_ids(given, role)
+            for known, given, role in zip(catalog.ids, (ids, candidates), ROLES, strict=True)
         ]
         if candidates is None and tables[1] is not None:
             chosen[1] = chosen[1].extend(tables[1]["item"])
@@ -106,6 +118,12 @@ class Request:
             np.arange(len(ids), dtype=np.int32) if ids is known else known.find(ids.labels)
             for ids, known in zip(chosen, catalog.ids, strict=True)
         ]
+        if min_ratings is not None and not isinstance(min_ratings, int | np.integer):
+            raise InputError(f"min_ratings must be a whole number, not {min_ratings!r}")
+        if candidates is not None and tables[1] is None:
+            strangers = chosen[1].labels[index[1] < 0]
+            if len(strangers := strangers[catalog.titled.find(strangers) < 0]):
+                warn(f"{len(strangers)} of the candidates, such as {strangers[:1].tolist()[0]!r}, have no ratings")
         if min_ratings:
             enough = lookup(catalog.popularity, index[1], 0) >= min_ratings
             chosen[1], index[1] = Vocabulary(chosen[1].labels[enough]), index[1][enough]
@@ -170,8 +188,12 @@ def _exclusions(request: Request, exclude: Any) -> tuple[np.ndarray, Sparse]:
     users, items = request.ids
     if exclude is None:
         return np.zeros(0, int), Sparse.empty()
+    if isinstance(exclude, list | set | tuple) and exclude and all(isinstance(pair, tuple) for pair in exclude):
+        exclude = as_frame(list(exclude))
     if not (hasattr(exclude, "columns") or isinstance(exclude, Dataset | Mapping)):
-        found = items.find(distinct_ids(exclude).labels)
+        found = items.find((ids := distinct_ids(exclude, "item")).labels)
+        if len(ids) and (request.catalog.ids[1].find(ids.labels) < 0).all() and (found < 0).all():
+            warn(f"no item to exclude, such as {ids.keys[0]!r}, is known to the model")
         return found[found >= 0], Sparse.empty()
     schema = Schema({role: request.schema.roles[role] for role in ROLES}, list(ROLES))
     pairs = Dataset.of_schema(exclude.frame if isinstance(exclude, Dataset) else as_frame(exclude), schema).frame
@@ -260,7 +282,7 @@ def similar(
     catalog: Catalog, side: int, ids: Any, n: int, similarities: Callable[[int, np.ndarray], np.ndarray]
 ) -> pd.DataFrame:
     require_count(n)
-    role, known, asked = ROLES[side], catalog.ids[side], distinct_ids(ids)
+    role, known, asked = ROLES[side], catalog.ids[side], distinct_ids(ids, ROLES[side])
     index = known.find(asked.labels)
     if (index < 0).any():
         missing = asked.labels[index < 0]

@@ -126,6 +126,8 @@ class ColdStart:
             if scenario not in self.SCENARIOS:
                 raise unknown("kind of newcomer", scenario, self.SCENARIOS)
             self.plans[scenario] = self._plan(self.SCENARIOS[scenario], known[-1], cohort)
+        if not self.plans:
+            raise InputError("new must name users, items or both")
         self.conditions = [{"new": scenario, "known": count} for scenario in self.plans for count in known]
 
     def _ranks(self, b: int, pairs: np.ndarray, rng: np.random.Generator) -> np.ndarray:

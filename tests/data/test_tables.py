@@ -54,6 +54,8 @@ VARIANTS = {
     "milliseconds": text(column(3, [row[3] + "000" for row in ROWS])),
     "iso": text(column(3, ["2020-02-01", "2020-02-14T00:00:00", "2020-12-31 12:00"])),
     "zones": text(column(3, ["2020-02-01T01:00:00+01:00", "2020-02-14T00:00:00Z", "2020-12-31T07:00:00-05:00"])),
+    "one number": text(column(3, ["20200201000000", "20200214000000", "20201231120000"])),
+    "spreadsheet days": text(column(3, ["43862", "43875", "44196.5"])),
     "day first": text(column(3, ["01.02.2020", "14.02.2020", "31.12.2020 12:00"])),
     "month first": text(column(3, ["2/1/20 12:00 AM", "2/14/20 12:00 AM", "12/31/20 12:00 PM"])),
     "month names": text(column(3, ['"Feb 1, 2020"', '"Feb 14, 2020"', '"Dec 31, 2020 12:00:00"'])),
@@ -114,6 +116,11 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(content, message, op
         ("1,2,3\n4,5,3\n" + "6,7,4,9\n" * 9, "line 3: 4 cells"),
         ('user,rating,item\n1,2,a\n1,3,"b\n2,4,c\n', "line 3: a quote"),
         (text(column(3, ["2020-01-01", "soon", "2020-01-02"])), "row 2.*'soon'"),
+        ('user,item,rating\na,"x,5\nb,y,4\nc,z",3\n', "line 2: a quote runs on"),
+        ("1,2,1600000000\n3,4,1600000001\n", "third column holds times"),
+        ("".join(f"{n},1,2,3\n" for n in range(30)), "first column counts the rows"),
+        ("user,item,rating\n" + "1,2,3\n" * 30 + "Total,all,90\n", "row 31.*far above"),
+        ("site,click\na,0\nb,1\nc,2\n", "row 3.*neither 0 nor 1"),
         ("", "holds no table"),
         ("user,item,user\n1,2,3\n", "two columns"),
     ],
@@ -145,8 +152,8 @@ def test_rows_to_predict_are_read_as_the_training_rows_were(tmp_path):
     for content in ("ZIP;Day;What;Who;note\n01;01/02/2020;2;1;x\n", "1,2,01/02/2020,01\n", "1,2,,01/02/2020,01\n"):
         (tmp_path / "new.csv").write_text(content)
         assert model.predict(tmp_path / "new.csv") == expected
-    with pytest.raises(InputError, match="lacks the feature column 'zip'"):
-        model.predict({"user": [1], "item": [2]})
+    with pytest.warns(recsys.DataWarning, match="lacks the context column 'zip'"):
+        assert model.predict({"user": 1, "item": 2}) != expected
 
 
 cells = st.text(st.sampled_from("=+-@'\",;|\t\n a1é0.:"), min_size=1, max_size=6).map(str.strip).filter(bool)
@@ -181,3 +188,14 @@ def test_dates_of_any_century_and_in_any_container():
     zoned = pd.to_datetime(texts, utc=True).dt.tz_convert("Etc/GMT+5")
     for times in (texts, zoned, zoned.convert_dtypes(dtype_backend="pyarrow"), zoned.astype(object)):
         np.testing.assert_array_equal(recsys.Dataset({"user": 1, "item": 1, "timestamp": times}).seconds, expected)
+
+
+def test_side_tables_keep_their_own_encoding_and_sheet(tmp_path):
+    (tmp_path / "r.csv").write_bytes(text(ROWS[:2]).encode("cp1252"))
+    items = pd.DataFrame({"item": ["Amélie"], "year": [2001]})
+    items.to_csv(tmp_path / "i.csv", index=False)
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        pd.DataFrame(ROWS, columns=HEADER).to_excel(book, sheet_name="Ratings", index=False)
+        items.to_excel(book, sheet_name="Items", index=False)
+    assert recsys.load(tmp_path / "r.csv", encoding="cp1252", items=tmp_path / "i.csv").items.equals(items)
+    assert recsys.load(tmp_path / "book.xlsx", sheet="ratings", items=tmp_path / "book.xlsx").items.equals(items)

@@ -9,7 +9,9 @@ from recsys.data.convert import convert
 
 
 @pytest.mark.parametrize("ending", ["csv.gz", "libffm", "libfm", "parquet"])
-@pytest.mark.parametrize("model", [FFM(hash_size=4096), FM(solver="sgd", hash_size=4096)], ids=["ffm", "fm"])
+@pytest.mark.parametrize(
+    "model", [FFM(hash_size=4096), FM(solver="sgd", hash_size=4096, reg=0.3, epochs=5)], ids=["ffm", "fm"]
+)
 def test_a_stream_learns_as_well_as_the_loaded_file(clicks, model, ending, tmp_path):
     train, test = (tmp_path / f"{name}.{ending}" for name in ("train", "test"))
     convert(clicks[0], train)
