@@ -12,7 +12,7 @@ from recsys import FM, MF, Baseline, Dataset, UserKNN, compare, evaluate
 from recsys.evaluation.metrics import calibration
 from recsys.measures import rmse
 
-BEST = "fm:rank=48:epochs=1000:draws=300"
+BEST, BEST_1M = "fm:epochs=1000", "fm:rank=48:epochs=500:draws=200"
 
 
 def error(model, train, test):
@@ -30,13 +30,13 @@ def progression():
     for name, (train, test) in (("100k", splits.ml_100k()), ("1m", splits.ml_1m())):
         table = compare(train, test=test)
         if name == "1m":
-            table = pd.concat([table, compare(train, BEST, test=test)])
+            table = pd.concat([table, compare(train, BEST_1M, test=test)])
         seconds = {column: table[column].map("{:.2f} s".format) for column in ("fit_seconds", "predict_seconds")}
         common.publish(f"compare-{name}", table.assign(**seconds)[["model", *names]].rename(columns=names))
 
 
 def folds():
-    models = {"FM()": "fm", "best settings": BEST, 'UserKNN(center="baseline")': "user-knn:center=baseline"}
+    models = {"FM()": "fm", "FM(epochs=1000)": BEST, 'UserKNN(center="baseline")': "user-knn:center=baseline"}
     table = pd.DataFrame(
         {
             f"u{k}": compare(splits.ml_100k(f"u{k}")[0], models, test=splits.ml_100k(f"u{k}")[1]).set_index("model")[
@@ -54,7 +54,12 @@ def other_sets():
     sets["DePaulMovie, with context"] = recsys.load(
         splits.path("depaulmovie"), context=["Time", "Location", "Companion"]
     )
-    table = pd.DataFrame({name: compare(data, folds=5).set_index("model")["rmse"] for name, data in sets.items()})
+    table = pd.DataFrame(
+        {
+            name: compare(data, folds=5 if len(data) < 10_000 else None).set_index("model")["rmse"]
+            for name, data in sets.items()
+        }
+    )
     common.publish("other-sets", table.reset_index(names="RMSE"))
 
 

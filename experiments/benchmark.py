@@ -1,10 +1,12 @@
 """recsys and its peers side by side: `python -m experiments.benchmark [WORD...]`.
 
 With words, only the rows whose title has one are run, and the docs are left alone. Each entry runs
-in a process of its own. It reports the median of three runs, or one run if that takes over 10 s.
+in a process of its own. It reports the median of three runs, or of fewer if a peer has taken 6 s.
 """
 
+import os
 import sys
+import tempfile
 from functools import cache, partial
 from pathlib import Path
 
@@ -58,13 +60,16 @@ def our_reading():
     return clock
 
 
-@cache
 def log(rows):
-    """Criteo-shaped text files, and the test rows' targets."""
-    train, test = recsys.synthetic_clicks(rows + 50_000, 39, values=100_000).split(50_000)
-    convert(train, "train.libffm")
-    convert(test, "test.libffm", like=train)
-    return Path("train.libffm").resolve(), Path("test.libffm").resolve(), test.y
+    """Criteo-shaped text files and the test rows' targets, made once for all entries."""
+    folder = Path(os.environ["BENCHMARK_FILES"], str(rows))
+    if not folder.exists():
+        folder.mkdir()
+        train, test = recsys.synthetic_clicks(rows + 50_000, 39, values=100_000).split(50_000)
+        convert(train, folder / "train.libffm")
+        convert(test, folder / "test.libffm", like=train)
+        np.save(folder / "y", test.y)
+    return folder / "train.libffm", folder / "test.libffm", np.load(folder / "y.npy")
 
 
 def our_clicks(model, rows, whole):
@@ -98,6 +103,7 @@ def click_rows(rows):
 
 
 SGD = MF(rank=64, reg=0.06, epochs=5, learning_rate=0.4)
+LIBFM_1M = on(large, peers.libfm, here, rank=32, sweeps=150, side=True)
 EVERYTHING = "build", "fit", "predict"
 # title -> (our entry, [(peer, the ratio to reach, its entry)])
 WORK = {
@@ -140,7 +146,7 @@ WORK = {
     ),
     "FM by MCMC to RMSE 0.8283, 1M": (
         partial(ours, FM(epochs=25), large),
-        [("libFM", 20, on(large, peers.libfm, here, rank=32, sweeps=150, side=True))],
+        [("libFM", 20, LIBFM_1M)],
     ),
     "Default FM, 100K": (
         partial(ours, FM(), small),
@@ -148,7 +154,7 @@ WORK = {
     ),
     "Default FM, 1M": (
         partial(ours, FM(), large),
-        [("libFM", 2, on(large, peers.libfm, here, rank=32, sweeps=150, side=True))],
+        [("libFM", 2, LIBFM_1M)],
     ),
     "FM by SGD, side tables, 1M, rank 32": (
         partial(ours, FM(solver="sgd", reg=0.08, epochs=10, learning_rate=0.4), large),
@@ -205,7 +211,7 @@ def measure(title, who):
     entry = WORK[title][0] if who == "recsys" else next(run for peer, _, run in WORK[title][1] if peer == who)
     try:
         runs, clock = [], peers.Clock()
-        while len(runs) < 3 and (who == "recsys" or not clock.get("all", 0) > 10):
+        while len(runs) < 3 and (who == "recsys" or not clock.get("all", 0) > 6):
             with clock("all"):
                 runs.append(entry())
     except ModuleNotFoundError as error:
@@ -233,18 +239,20 @@ def chart(rows):
 
 
 def main(words):
-    rows = []
+    rows, measured = [], {}
     for title, (_, rivals) in WORK.items():
         if words and not any(word in title for word in words):
             continue
+        if "× 39" in title:  # here, so that making the files counts in no entry's memory
+            log(2_000_000 if "2,000,000" in title else 200_000)
         we = common.isolated("experiments.benchmark", title, "recsys")
         narrow = (
             common.isolated("experiments.benchmark", title, "recsys", env=AVX2)
             if any(h in title for h in HEADLINES)
             else None
         )
-        for peer, goal, _ in rivals:
-            they = common.isolated("experiments.benchmark", title, peer)
+        for peer, goal, entry in rivals:
+            they = measured[entry] = measured.get(entry) or common.isolated("experiments.benchmark", title, peer)
             if "missing" in they:
                 print(f"{title}: skipped {peer}: {they['missing']}", file=sys.stderr)
                 continue
@@ -268,4 +276,5 @@ def main(words):
 
 if __name__ == "__main__":
     common.answer(measure)
-    main(sys.argv[1:])
+    with tempfile.TemporaryDirectory() as os.environ["BENCHMARK_FILES"]:
+        main(sys.argv[1:])

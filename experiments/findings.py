@@ -30,8 +30,8 @@ def small():
 
 def large():
     data = recsys.load("ml-1m", time=False)
-    sizes = {"user_counts": [750, 1500, 3000, 6040], "item_counts": [450, 900, 1800, 3706]}
-    sparsity = keep(studies.sparsity(data, densities=[0.002, 0.005, 0.015, 0.035], repeats=2, **sizes), "1m")
+    sizes = {"user_counts": [750, 2000, 6040], "item_counts": [450, 1200, 3706]}
+    sparsity = keep(studies.sparsity(data, densities=[0.002, 0.005, 0.012, 0.03], repeats=2, **sizes), "1m")
     common.publish("slopes-1m", slopes(sparsity))
 
 

@@ -58,12 +58,13 @@ def threads():
     rows = {name: {} for name in [*MODELS, "FFM, 3 epochs of 39 fields"]}
 
     def gain(model, data):
-        def work():
-            model.fit(data)
-            return isinstance(model, UserKNN) and model.predict(data.frame[:: len(data) // 20_000])
+        def timed(count):
+            start = time.perf_counter()
+            if isinstance(model.set_params(threads=count).fit(data), UserKNN):
+                model.predict(data.frame[:: len(data) // 20_000])
+            return time.perf_counter() - start
 
-        one, two = (seconds(work, 3 if len(data) < 2e6 else 1) for count in (1, 2) if model.set_params(threads=count))
-        return one / two
+        return np.median([timed(1) / timed(2) for _ in range(1 if len(data) > 2e6 else 3)])
 
     for label, data in sets.items():
         for name, make in MODELS.items():

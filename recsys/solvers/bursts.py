@@ -1,4 +1,4 @@
-"""Time effects: a bias for each of a user's bursts of activity, from one second to half a year.
+"""Time effects: a bias for each of a user's bursts of activity, from one second to most of a day.
 
 Ratings given in one sitting share a mood and a reason. A time at which the user has no training
 rows, such as any later date, gets no effect, so the future is predicted as if there were no clock.
@@ -15,7 +15,8 @@ from recsys.parallel import balanced, run
 from recsys.solvers.chance import key
 from recsys.stored import require, require_array, stored
 
-SHIFTS = (24, 20, 16, 12, 8, 4, 0)  # a burst lasts 2^shift seconds
+# A burst lasts 2^shift seconds. Longer ones would soak up slow drift, and so predict the future worse.
+SHIFTS = (16, 12, 8, 4, 0)
 _TIME_BITS = 34
 _EPOCH = 2.0**32  # added to times, so that the years from 1834 to 2378 fit
 _FIXED_PENALTY = 25.0  # for ALS, and where sampling starts

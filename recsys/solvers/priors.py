@@ -22,7 +22,9 @@ from recsys.solvers.penalties import HISTORY, INTERCEPT, Penalties, strength
 from recsys.solvers.spread import Spread, pack
 
 SHORTEST_HISTORY = 12
-COLD_EXPONENT = 0.4
+# How far `cold` leans towards active entities, without and with history. History tells the obscure
+# ones from the others more sharply, so they must count for less.
+COLD_EXPONENTS = (0.4, 0.65)
 
 
 class Columns:
@@ -107,7 +109,7 @@ class BlockPrior:
         self.strength = strength(mass) if penalties else np.ones(len(block), np.float32)
         self.unseen = mass == 0
         self.typical_mass = float(mass.sum() / max(np.count_nonzero(mass), 1))
-        active = mass**COLD_EXPONENT
+        active = mass ** COLD_EXPONENTS[history is not None]
         active *= active.sum() / max(active @ active, 1e-30)  # to sum to their effective number
         self.cold = Regression(columns, groups, active, deepcopy(spread))
         self.thin = self.unseen
