@@ -19,6 +19,7 @@ MODELS = {
     "MF by SGD, 10 epochs": lambda: MF(reg=0.06, epochs=10),
     "MF by ALS, 5 sweeps": lambda: MF(solver="als", reg=15, epochs=5),
     "default FM, 20 sweeps": lambda: FM(epochs=20, draws=16),
+    "FM by ALS, 5 sweeps": lambda: FM(solver="als", reg=15, epochs=5),
     "user kNN, and 20,000 predictions": UserKNN,
 }
 

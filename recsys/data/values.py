@@ -167,6 +167,8 @@ def seconds(column: pd.Series, date_format: str | None = None, decimal: str | No
     """Seconds since 1970 in UTC, with NaN for missing cells. A date with no zone is in UTC."""
     if column.dtype.kind == "M":
         return (column.to_numpy("datetime64[us]", na_value=np.datetime64("NaT")) - np.datetime64(0, "s")) / _SECOND
+    if column.dtype == np.int64 and not date_format and len(column) and 1e8 < column.min() <= column.max() < 2e9:
+        return column.to_numpy()  # epoch seconds already, and a copy of many rows would be large
     layout = date_layout(column, date_format) if date_format or not is_numeric(column) else None
     if layout is not None:
         codes, text = texts(column)

@@ -78,7 +78,7 @@ class Ordinal(Likelihood):
 
     def __init__(self, link: Link, y: np.ndarray, weight: np.ndarray, threads: int) -> None:
         super().__init__(link, y, weight, threads)
-        self.level = np.searchsorted(link.levels, y).astype(np.uint16)
+        self.level = np.concatenate([np.searchsorted(link.levels, y[span]).astype(np.uint16) for span in self.spans])
 
     def evidence(self, link: Link, score: np.ndarray) -> np.ndarray:
         cuts = outer_cuts(link)

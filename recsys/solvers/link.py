@@ -31,7 +31,7 @@ class Link:
 
     def internal(self, y: np.ndarray) -> np.ndarray:
         """Targets in the units of scores."""
-        return ((y - self.centre) / self.spread).astype(np.float32)
+        return np.divide(np.subtract(y, self.centre, dtype=np.float64), self.spread, out=np.empty(y.shape, np.float32))
 
     def raw(self, scores: np.ndarray) -> np.ndarray:
         """Scores in the units of targets."""

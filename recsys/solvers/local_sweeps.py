@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from recsys.data.encoded import Layout, Rows
+from recsys.data.sparse import Sparse
 from recsys.kernels.grouping import group
 from recsys.kernels.jit import Array, aligned
 from recsys.kernels.solve import Gaussians, Targets
@@ -14,7 +15,7 @@ from recsys.solvers.bursts import BurstRows, burst_counts, moments, useful_shift
 from recsys.solvers.likelihoods import LIKELIHOODS
 from recsys.solvers.link import Link
 from recsys.solvers.penalties import Penalties
-from recsys.solvers.priors import histories
+from recsys.solvers.priors import History, histories
 from recsys.solvers.sets import FeatureSet
 from recsys.solvers.sweeps import Overview, Sweeps, scale_evidence
 from recsys.solvers.terms import NO_SUMS, FactorTerms
@@ -34,7 +35,9 @@ class Scorer:
 
     def __init__(self, layout: Layout, rows: Rows, rank: int, threads: int) -> None:
         self.terms, self.threads = FactorTerms(rank), threads
-        self.y, self.weight = rows.targets, rows.weights
+        with np.errstate(over="ignore"):
+            small = rows.targets.astype(np.float16)  # holds stars and clicks exactly, in a quarter of the memory
+        self.y, self.weight = small if np.array_equal(small, rows.targets) else rows.targets, rows.weights
         self.slots, self.entries = layout.slots(rows)
 
     def scores(self, w: Array, V: Array) -> Array:
@@ -68,6 +71,7 @@ class SweepRows(Scorer):
         del moment
         super().__init__(layout, rows, rank, threads)
         met, starts = histories(layout, rows, history), layout.starts
+        rows = Rows(np.zeros((len(rows), 0), np.int32), rows.entries, weight=rows.weight)  # frees the sorted copies
         self.sets = [
             FeatureSet.of_block(b, self.slots, starts[b], len(block), rank, threads)
             for b, block in enumerate(layout.blocks)
@@ -76,6 +80,11 @@ class SweepRows(Scorer):
             self.sets.append(
                 FeatureSet.of_entries(rows.entries, self.slots, starts[-2], starts[-1] - starts[-2], rank, threads)
             )
+        for b, mine in enumerate(met):
+            # With no repeated pair, a history is what the other block's set holds already.
+            if mine and mine.columns.size == len(rows):
+                indptr, _, nothing, partners = self.sets[1 - b].members
+                met[b] = History.of(Sparse(indptr, partners.ravel(), nothing), mine.length, starts[b])
         features = len(layout.blocks) + float(rows.entries.value @ rows.entries.value) / len(rows)
         masses = [each.mass(rows.weight) for each in self.sets]
         keys = {bursts.shift: bursts.keys for bursts in self.bursts}
@@ -89,10 +98,12 @@ class LocalSweeps(Sweeps):
         super().__init__(rows.overview, link, penalties, seed)
         self.rows, self.sums = rows, rows.own_sums()
         self.likelihood = LIKELIHOODS[link.kind](link, rows.y, rows.weight, rows.threads)
+        self.targets: Targets | None = None
         self.offset = np.zeros(len(rows.y), np.float32)  # the intercept and the time effects
 
     def _explain_rows(self) -> float:
         rows, likelihood, weight = self.rows, self.likelihood, self.overview.weight
+        self.targets = None
         score = rows.scores(self.w, self.V)
         if self._rescales:
             linear = rows.linear(self.w)
@@ -113,4 +124,5 @@ class LocalSweeps(Sweeps):
         return loss
 
     def _update_set(self, number: int, prior: Gaussians, noise: float, keep: float, key: int) -> None:
+        assert self.targets is not None
         self.rows.sets[number].update(self.targets, prior, self.w, self.V, noise, keep, key)

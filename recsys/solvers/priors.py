@@ -21,6 +21,7 @@ from recsys.solvers.chance import key
 from recsys.solvers.penalties import HISTORY, INTERCEPT, Penalties, strength
 from recsys.solvers.spread import Spread, pack
 
+_NO_VALUES = np.zeros(0, np.float32)
 SHORTEST_HISTORY = 12
 # How far `cold` leans towards active entities, without and with history. History tells the obscure
 # ones from the others more sharply, so they must count for less.
@@ -30,7 +31,11 @@ COLD_EXPONENTS = (0.4, 0.65)
 class Columns:
     """Features of a block's entities, a row of the table for each feature."""
 
-    def __init__(self, table: Sparse) -> None:
+    def __init__(self, table: Sparse, scale: np.ndarray = _NO_VALUES, base: int = 0) -> None:
+        """With `scale`, all of an entity's features have that one value, and the table's go unused.
+        The table numbers the entities from `base`."""
+        self.base = base
+        self.scale, table = scale, table._replace(value=_NO_VALUES) if len(scale) else table
         self.table, self.count, self.size = table, table.rows, len(table.column)
         self.spans = balanced(table.counts + 1, 1, 5e6, 5e6)
 
@@ -39,7 +44,7 @@ class Columns:
     ) -> None:
         """See `recsys.kernels.regress.regress`."""
         for span in self.spans:
-            regress(span.start, span.stop, self.table, weight, penalty, noise, effect, residual)
+            regress(span.start, span.stop, self.table, self.base, self.scale, weight, penalty, noise, effect, residual)
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,10 @@ class History:
     columns: Columns
 
     @classmethod
-    def of(cls, met: Sparse, length: np.ndarray) -> History:
+    def of(cls, met: Sparse, length: np.ndarray, base: int = 0) -> History:
         """`met`: for each entity of the other block, the entities of this one that it met."""
         share = (np.maximum(length, 1) ** -0.5).astype(np.float32)
-        return cls(length, Columns(met._replace(value=share.take(met.column))))
+        return cls(length, Columns(met, share, base))
 
 
 class Regression:
