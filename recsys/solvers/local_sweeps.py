@@ -11,6 +11,7 @@ from recsys.data.sparse import Sparse
 from recsys.kernels.grouping import group
 from recsys.kernels.jit import Array, aligned
 from recsys.kernels.solve import Gaussians, Targets
+from recsys.parallel import balanced, run
 from recsys.solvers.bursts import BurstRows, burst_counts, moments, useful_shifts
 from recsys.solvers.likelihoods import LIKELIHOODS
 from recsys.solvers.link import Link
@@ -21,13 +22,23 @@ from recsys.solvers.sweeps import Overview, Sweeps, scale_evidence
 from recsys.solvers.terms import NO_SUMS, FactorTerms
 
 
-def by_user(rows: Rows) -> tuple[Rows, Array | None]:
+def by_user(rows: Rows, threads: int = 1) -> tuple[Rows, Array | None]:
     """The rows by user, so that neighbours share a vector, and by time; and their `moments`."""
-    if rows.seconds is not None:
-        moment = moments(rows.index[:, 0], rows.seconds)
-        order = np.argsort(moment, kind="stable")
-        return replace(rows, seconds=None).take(order), moment.take(order)
-    return rows.take(group(rows.index[:, 0], int(rows.index[:, 0].max()) + 1)[1]) if rows.index.size else rows, None
+    if not rows.index.size:
+        return rows, None
+    indptr, order = group(rows.index[:, 0], int(rows.index[:, 0].max()) + 1)
+    if (seconds := rows.seconds) is None:
+        return rows.take(order), None
+    moment = np.empty(len(rows), np.int64)
+
+    def sort(users: slice) -> None:
+        span = slice(indptr[users.start], indptr[users.stop])
+        unsorted = moments(rows.index[order[span], 0], seconds[order[span]])
+        within = np.argsort(unsorted, kind="stable")
+        moment[span], order[span] = unsorted[within], order[span][within]
+
+    run(sort, balanced(np.diff(indptr), threads, 1e5, 1e5), threads)
+    return replace(rows, seconds=None).take(order), moment
 
 
 class Scorer:
@@ -62,7 +73,7 @@ class SweepRows(Scorer):
     """Training rows, arranged by feature. Several fits can share them."""
 
     def __init__(self, layout: Layout, rows: Rows, rank: int, history: bool, threads: int) -> None:
-        rows, moment = by_user(rows)
+        rows, moment = by_user(rows, threads)
         self.bursts = (
             []
             if moment is None

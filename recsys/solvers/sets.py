@@ -11,6 +11,7 @@ from recsys.parallel import balanced, run
 
 _LEAST_TASK, _MOST_TASK = 6e6, 2e9  # multiply-adds, roughly
 _NOTHING_SHARED = np.zeros((0, 0, 0), np.float32)
+_NO_PRIOR = Gaussians(np.zeros((0, 0), np.float32), _NOTHING_SHARED, np.zeros(0, np.int32), np.zeros(0, np.float32))
 
 
 class FeatureSet:
@@ -65,39 +66,10 @@ class FeatureSet:
             np.concatenate([[0], np.cumsum(weight[self.members.row], dtype=np.float64)])[self.members.indptr]
         )
 
-    def update(
-        self,
-        targets: Targets,
-        prior: Gaussians,
-        w: np.ndarray,
-        V: np.ndarray,
-        noise: float = 0.0,
-        keep: float = 0.0,
-        key: int = 0,
-    ) -> None:
-        """See `recsys.kernels.solve.solve`."""
-
-        def work(span: slice) -> None:
-            solve(
-                span.start,
-                span.stop,
-                self.base,
-                self.rank,
-                self.members,
-                targets,
-                prior,
-                noise,
-                keep,
-                key,
-                w,
-                V,
-                _NOTHING_SHARED,
-                False,
-                *workspace(V.shape[1]),
-            )
-
+    def update(self, targets: Targets, prior: Gaussians, w: np.ndarray, V: np.ndarray, *move: float) -> None:
+        """`move`: the noise, keep and key of `recsys.kernels.solve.solve`; by default, an ALS step."""
         for stage in self.stages:
-            run(work, stage, self.threads)
+            run(lambda span: self.share(span, _NOTHING_SHARED, targets, prior, w, V, *move), stage, self.threads)
 
     def share(
         self,
@@ -107,28 +79,11 @@ class FeatureSet:
         prior: Gaussians | None,
         w: np.ndarray,
         V: np.ndarray,
-        noise: float = 0.0,
-        keep: float = 0.0,
-        key: int = 0,
+        *move: float,
     ) -> None:
-        """Update the features of `span` from `shared` statistics or, with no prior, add to those."""
-        nothing = Gaussians(
-            np.zeros((0, 0), np.float32), _NOTHING_SHARED, np.zeros(0, np.int32), np.zeros(0, np.float32)
-        )
+        """Update the features of `span`, with any `shared` statistics; or, with no prior, add to those."""
+        noise, keep, key = move or (0.0, 0.0, 0)
+        problem = self.base, self.rank, self.members, targets, prior or _NO_PRIOR
         solve(
-            span.start,
-            span.stop,
-            self.base,
-            self.rank,
-            self.members,
-            targets,
-            prior or nothing,
-            noise,
-            keep,
-            key,
-            w,
-            V,
-            shared,
-            prior is None,
-            *workspace(V.shape[1]),
+            span.start, span.stop, *problem, noise, keep, int(key), w, V, shared, prior is None, *workspace(V.shape[1])
         )
