@@ -1,6 +1,6 @@
 """recsys and its peers side by side: `python -m experiments.benchmark [WORD...]`.
 
-With words, only the rows whose title has one are run, and the docs are left alone. Each entry runs
+With words, only the rows whose title has one are run again. Each entry runs
 in a process of its own. It reports the median of three runs, or of fewer if a peer has taken 6 s.
 """
 
@@ -85,7 +85,7 @@ def on(data, function, *args, **options):
 
 
 def click_rows(rows):
-    ffm, fm = FFM(reg=1e-4), FM(solver="sgd", reg=0.3, reg_bias=0.01, learning_rate=0.2)
+    ffm, fm = FFM(reg=1e-4), FM(solver="sgd", reg=0.5, reg_bias=0.05)
     return {
         f"FFM epoch, {rows:,} × 39": (
             partial(our_clicks, ffm, rows, False),
@@ -102,7 +102,7 @@ def click_rows(rows):
     }
 
 
-SGD = MF(rank=64, reg=0.06, epochs=5, learning_rate=0.4)
+SGD = MF(rank=64, reg=0.04, reg_bias=0.005, epochs=7, learning_rate=0.3)
 LIBFM_1M = on(large, peers.libfm, here, rank=32, sweeps=150, side=True)
 EVERYTHING = "build", "fit", "predict"
 # title -> (our entry, [(peer, the ratio to reach, its entry)])
@@ -170,7 +170,7 @@ WORK = {
                     sweeps=20,
                     method="sgd",
                     side=True,
-                    options=["-learn_rate", 0.005, "-regular", "0,0.02,0.04"],
+                    options=["-learn_rate", 0.003, "-regular", "0,0.01,0.05"],
                 ),
             )
         ],
@@ -230,8 +230,8 @@ def chart(rows):
         (axes,),
     ):
         places = -np.arange(len(rows))
-        axes.barh(places, [row["ratio"] for row in rows], color="#8fb8d8")
-        axes.plot([row["goal"] for row in rows], places, "|", color="black", markersize=11, markeredgewidth=2)
+        axes.barh(places, [float(row["ratio"]) for row in rows], color="#8fb8d8")
+        axes.plot([float(row["goal"]) for row in rows], places, "|", color="black", markersize=11, markeredgewidth=2)
         axes.set_yticks(places, [f"{row['work']} ({row['peer']})".replace("`", "") for row in rows], fontsize=8)
         axes.set(xlim=(0.7, None), ylim=(-len(rows), 1), xlabel="ratio of times; the marks are the goals")
         style.log_x(axes)
@@ -239,7 +239,7 @@ def chart(rows):
 
 
 def main(words):
-    rows, measured = [], {}
+    rows, measured = {(row["work"], row["peer"]): row for row in common.published("benchmark")}, {}
     for title, (_, rivals) in WORK.items():
         if words and not any(word in title for word in words):
             continue
@@ -256,22 +256,20 @@ def main(words):
             if "missing" in they:
                 print(f"{title}: skipped {peer}: {they['missing']}", file=sys.stderr)
                 continue
-            rows.append(
-                {
-                    "work": title,
-                    "peer": peer,
-                    "seconds": f"{we['seconds']:.3g} / {they['seconds']:.3g}",
-                    "error": f"{we['error']:.4f} / {they['error']:.4f}" if "error" in they else None,
-                    "peak MB": f"{we['mb']:.0f} / {they['mb']:.0f}",
-                    "ratio": they["seconds"] / we["seconds"],
-                    "goal": goal,
-                    "AVX2 ratio": narrow and they["seconds"] / narrow["seconds"],
-                }
-            )
-            print(common.markdown(rows[-1:], 1).splitlines()[-1], file=sys.stderr, flush=True)
-    if not words:
-        common.publish("benchmark", rows, 1)
-        chart(rows)
+            rows[title, peer] = row = {
+                "work": title,
+                "peer": peer,
+                "seconds": f"{we['seconds']:.3g} / {they['seconds']:.3g}",
+                "error": f"{we['error']:.4f} / {they['error']:.4f}" if "error" in they else None,
+                "peak MB": f"{we['mb']:.0f} / {they['mb']:.0f}",
+                "ratio": they["seconds"] / we["seconds"],
+                "goal": goal,
+                "AVX2 ratio": narrow and they["seconds"] / narrow["seconds"],
+            }
+            print(common.markdown([row], 1).splitlines()[-1], file=sys.stderr, flush=True)
+    rows = [rows[title, peer] for title, (_, rivals) in WORK.items() for peer, *_ in rivals if (title, peer) in rows]
+    common.publish("benchmark", rows, 1)
+    chart(rows)
 
 
 if __name__ == "__main__":

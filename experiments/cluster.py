@@ -30,7 +30,7 @@ def sweeps():
     ratings, clicks, rows = splits.ml_1m(), recsys.synthetic_clicks(500_000, 20, values=10_000).split(), []
     cases = [
         ("MF by ALS, 1M", MF(solver="als", reg=15, epochs=10), ratings, "rmse"),
-        ("FM by MCMC, 1M", FM(epochs=100), ratings, "rmse"),
+        ("FM by MCMC, 1M", FM(epochs=50), ratings, "rmse"),
         ("FFM, 400,000 × 20", FFM(reg=0.002, epochs=6), clicks, "logloss"),
     ]
     with workers(2) as client:
@@ -79,8 +79,8 @@ def memory():
     """The users and items stay the same, so that only the rows grow."""
     rng, rows = np.random.default_rng(0), []
     P, Q = rng.normal(size=(20_000, 2)), rng.normal(size=(5000, 2))
-    with tempfile.TemporaryDirectory() as folder, workers(2, memory_limit="1200MB") as client:
-        for millions in (6, 60):
+    with tempfile.TemporaryDirectory() as folder, workers(2, memory_limit="1GB") as client:
+        for millions in (5, 50):
             for part in range(len(list(Path(folder).iterdir())), millions):
                 user, item = rng.integers(0, len(P), 10**6), rng.integers(0, len(Q), 10**6)
                 rating = (P[user] * Q[item]).sum(1) + rng.normal(size=10**6)

@@ -62,6 +62,14 @@ def publish(name, rows, digits=4):
             write_text(page, after)
 
 
+def published(name):
+    """The rows of that table as they stand, as text."""
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
+    text = re.search(f"(?s)<!-- {name} -->\n(.*?)<!-- /{name} -->", pages)[1]
+    lines = [line[2:-2].split(" | ") for line in text.splitlines()]
+    return [dict(zip(lines[0], cells, strict=True)) for cells in lines[2:]]
+
+
 def main(parts):
     """Run the parts named on the command line, or else all."""
     for name in sys.argv[1:] or parts:

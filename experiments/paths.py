@@ -18,13 +18,13 @@ from recsys.data.convert import convert
 
 
 def seconds(work, runs=3):
-    """The median of some runs, after one that warms the caches."""
+    """The median of some runs, after one that warms the caches; or a single slow run."""
     times = []
-    while len(times) <= runs and sum(times[1:]) < 5:
+    while len(times) <= runs and sum(times) < 2:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+    return statistics.median(times[1:] or times)
 
 
 def shown(value):

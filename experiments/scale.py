@@ -18,8 +18,7 @@ SHAPES = {"1M": (6040, 3706, 10**6), "10M": (69_878, 10_677, 10**7), "32M": (200
 MODELS = {
     "MF by SGD, 10 epochs": lambda: MF(reg=0.06, epochs=10),
     "MF by ALS, 5 sweeps": lambda: MF(solver="als", reg=15, epochs=5),
-    "default FM, 20 sweeps": lambda: FM(epochs=20, draws=16),
-    "FM by ALS, 5 sweeps": lambda: FM(solver="als", reg=15, epochs=5),
+    "default FM, 18 sweeps": lambda: FM(epochs=18, draws=16),
     "user kNN, and 20,000 predictions": UserKNN,
 }
 
@@ -55,7 +54,7 @@ def size():
 
 
 def threads():
-    sets = {"1M": splits.ml_1m()[0], "10M": recsys.synthetic(*SHAPES["10M"]).without("device")}
+    sets = {"1M": splits.ml_1m()[0], "4M": recsys.synthetic(25_000, 8000, 4 * 10**6).without("device")}
     rows = {name: {} for name in [*MODELS, "FFM, 3 epochs of 39 fields"]}
 
     def gain(model, data):
@@ -65,7 +64,7 @@ def threads():
                 model.predict(data.frame[:: len(data) // 20_000])
             return time.perf_counter() - start
 
-        return np.median([timed(1) / timed(2) for _ in range(1 if len(data) > 2e6 else 3)])
+        return np.median([timed(1) / timed(2) for _ in range(1 if len(data) > 9.5e5 else 3)])
 
     for label, data in sets.items():
         for name, make in MODELS.items():

@@ -45,6 +45,9 @@ class Momentum:
         require_array(self.sums, np.float32, (len(self.counts), 2), "optimiser state")
 
 
+_GAP = 32  # idle slots after each thread's copy, so that no cache line holds two threads' intercepts
+
+
 class Descent:
     def __init__(
         self,
@@ -64,7 +67,7 @@ class Descent:
         self.rng = np.random.default_rng(seed)
         self.shared, self.features = layout.starts[-2:]
         self.slots = self.features + terms.extra_slots  # the intercept comes next
-        self.private = self.slots + 1 - self.shared
+        self.private = self.slots + 1 - self.shared + _GAP
         size = self.shared + self.shards * self.private
         self.w, self.V, self.state = np.zeros(size, np.float32), aligned(size, terms.width), aligned(size, 4)
         self.V[: self.features] = terms.initial(self.features, totals.squares / totals.rows, self.rng)
