@@ -102,7 +102,7 @@ def click_rows(rows):
     }
 
 
-SGD = MF(rank=64, reg=0.04, reg_bias=0.005, epochs=7, learning_rate=0.3)
+SGD = MF(rank=64, reg=0.04, reg_bias=0.005, epochs=4, learning_rate=0.3)
 LIBFM_1M = on(large, peers.libfm, here, rank=32, sweeps=150, side=True)
 EVERYTHING = "build", "fit", "predict"
 # title -> (our entry, [(peer, the ratio to reach, its entry)])

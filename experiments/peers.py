@@ -194,6 +194,8 @@ def libfm(folder, train, test, rank, sweeps, method="mcmc", side=False, history=
     """With its block structure for side tables, which its SGD cannot use. Times are from its own log."""
     from sklearn.datasets import dump_svmlight_file
 
+    if method == "sgd":  # it takes the rows in the file's order, which is by user
+        train = train.take(np.random.default_rng(0).permutation(len(train)))
     parts, relations = blocks(train, test, side, history), []
     if side and method != "sgd":
         for b, (table, *indices) in enumerate(parts):
@@ -257,11 +259,11 @@ def xlearn_fm(files, epochs):
     model.setTest(str(test))
     model.setQuiet()
     model.setSigmoid()
-    for name, count in (("cache", 1), ("one", 1), ("many", 3 * epochs + 1), ("scored", epochs)):
+    for name, count in (("cache", 1), ("one", 1), ("many", epochs)):
         with clock(name):
             model.fit({"task": "binary", "k": 16, "epoch": count, "nthread": THREADS}, str(train.parent / "model"))
     model.predict(str(train.parent / "model"), str(train.parent / "out"))
     return {
-        "seconds": (clock["many"] - clock["one"]) / (3 * epochs),
+        "seconds": (clock["many"] - clock["one"]) / (epochs - 1),
         "error": log_loss(y, np.loadtxt(train.parent / "out")),
     }

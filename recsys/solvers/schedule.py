@@ -21,6 +21,7 @@ from recsys.solvers.terms import Terms
 MAX_SHARDS = 8  # averaging more copies than this slows learning more than it speeds an epoch
 _RUN = 256  # rows that stay together when an epoch's order is shuffled
 _LEAST_SHARD = 40_000  # rows
+_LEAST_VISIT = 10_000  # rows
 _MOST_ROUND = 1.5e8  # in the units of `Terms.cost`: a fraction of a second
 
 
@@ -90,7 +91,9 @@ class Schedule:
         """One epoch: for each round and each thread, the (start, stop) of its runs of rows."""
         shards, turns = self.shards, self.turns
         work = len(self.batch.y) * terms.cost(self.features_per_row) / (shards * turns)
-        pieces = max(int(work // _MOST_ROUND) + 1, min(turns, 2))
+        # A long stay in one cell pulls the factors towards its users and items, so cells take many turns.
+        visits = np.clip(len(self.batch.y) // (turns**2 * _LEAST_VISIT), 2, 16) if turns > 1 else 1
+        pieces = max(int(work // _MOST_ROUND) + 1, int(visits))
         cells = []
         for start, stop in pairwise(self.bounds):
             starts = rng.permutation(np.arange(start, stop, _RUN))
