@@ -12,7 +12,7 @@ from recsys import FM, MF, Baseline, Dataset, UserKNN, compare, evaluate
 from recsys.evaluation.metrics import calibration
 from recsys.measures import rmse
 
-BEST, BEST_1M = "fm:epochs=1000", "fm:rank=48:epochs=500:draws=200"
+BEST, BEST_1M = "fm:epochs=600", "fm:rank=48:epochs=500:draws=200"
 
 
 def error(model, train, test):
@@ -36,7 +36,7 @@ def progression():
 
 
 def folds():
-    models = {"FM()": "fm", "FM(epochs=1000)": BEST, 'UserKNN(center="baseline")': "user-knn:center=baseline"}
+    models = {"FM()": "fm", "FM(epochs=600)": BEST, 'UserKNN(center="baseline")': "user-knn:center=baseline"}
     table = pd.DataFrame(
         {
             f"u{k}": compare(splits.ml_100k(f"u{k}")[0], models, test=splits.ml_100k(f"u{k}")[1]).set_index("model")[
@@ -69,7 +69,7 @@ def time():
         for by in ("random", "last", "time"):
             train, test = recsys.load(name).split(by=by)
             pair = train, train.without("timestamp")
-            means = [np.mean([error(FM(seed=seed), rows, test) for seed in range(3)]) for rows in pair]
+            means = [np.mean([error(FM(seed=seed), rows, test) for seed in range(2)]) for rows in pair]
             rows.append(
                 {
                     "data": name,
