@@ -19,6 +19,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 MAX_THREADS = 256
+_GATHERED = 1 << 16
 
 
 def thread_count(threads: int | None) -> int:
@@ -66,6 +67,15 @@ def spans(count: int, size: int) -> list[slice]:
     """`range(count)` cut into equal slices of at most `size`."""
     pieces = -(-count // max(size, 1))
     return [slice(count * i // pieces, count * (i + 1) // pieces) for i in range(pieces)]
+
+
+def gather(array: np.ndarray, rows: np.ndarray, threads: int = 1) -> np.ndarray:
+    """`array[rows]` for rows that exist, in pieces, which spares a copy of `rows` as 64-bit integers."""
+    if len(rows) <= _GATHERED or not array.size:
+        return array.take(rows, axis=0)
+    array, out = np.ascontiguousarray(array), np.empty((len(rows), *array.shape[1:]), array.dtype)
+    run(lambda span: array.take(rows[span], 0, out[span], "clip"), spans(len(rows), _GATHERED), threads)
+    return out
 
 
 def balanced(cost: np.ndarray, threads: int, least: float, most: float) -> list[slice]:

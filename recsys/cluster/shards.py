@@ -6,17 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.data.encoded import Layout, Rows
+from recsys.data.encoded import Rows
 from recsys.data.sparse import Sparse
+from recsys.kernels.grouping import group
 from recsys.kernels.jit import Array, aligned
 from recsys.kernels.solve import Gaussians, Targets
-from recsys.solvers.bursts import BurstRows, burst_counts, run_starts
-from recsys.solvers.likelihoods import LIKELIHOODS, Likelihood
+from recsys.solvers.bursts import BurstRows, burst_counts, burst_keys, moments
+from recsys.solvers.likelihoods import Observation
 from recsys.solvers.link import Link
-from recsys.solvers.local_sweeps import Scorer, by_user
+from recsys.solvers.parts import Part
+from recsys.solvers.plan import Plan
 from recsys.solvers.priors import History
 from recsys.solvers.sets import FeatureSet
-from recsys.solvers.sweeps import scale_evidence
 
 
 @dataclass(frozen=True)
@@ -36,121 +37,110 @@ def cut(rows: Rows, block: int, edges: Array) -> list[Rows]:
     return [rows.take(np.flatnonzero(owner == shard)) for shard in range(len(edges) - 1)]
 
 
-def joined(*pieces: Rows) -> tuple[Rows, Array | None]:
-    return by_user(Rows.join(list(pieces)))
+def joined(*pieces: Rows) -> Rows:
+    """Grouped by user, so that neighbours share a vector."""
+    rows = Rows.join(list(pieces))
+    return rows.take(group(rows.index[:, 0], int(rows.index[:, 0].max()) + 1)[1]) if rows.index.size else rows
 
 
-def counted_bursts(arranged: tuple[Rows, Array]) -> Array:
-    return burst_counts(arranged[1])
+def _moments(rows: Rows) -> Array:
+    assert rows.seconds is not None
+    return moments(rows.index[:, 0], rows.seconds)
 
 
-def burst_keys(arranged: tuple[Rows, Array], shifts: list[int]) -> list[Array]:
-    return [keys[run_starts(keys)] for keys in (arranged[1] >> shift for shift in shifts)]
+def counted_bursts(rows: Rows) -> Array:
+    return burst_counts(_moments(rows))
 
 
-class Shard(Scorer):
+def found_bursts(rows: Rows, shifts: list[int]) -> list[Array]:
+    return burst_keys(_moments(rows), shifts)
+
+
+class Shard(Part):
     """All the rows of some entities of one block, or any rows if there are no blocks."""
 
-    def __init__(
-        self,
-        arranged: tuple[Rows, Array | None],
-        setup: tuple[Layout, dict[int, Array]],
-        rank: int,
-        history: bool,
-        block: int,
-        entities: range,
-    ) -> None:
-        (rows, moment), (layout, keys) = arranged, setup
-        super().__init__(layout, rows, rank, 1)
-        starts, self.sets, self.met = layout.starts, {}, None
+    def __init__(self, rows: Rows, setup: tuple[Plan, dict[int, Array]], block: int, entities: range) -> None:
+        plan, keys = setup
+        layout, rank, starts = plan.layout, plan.terms.rank, plan.layout.starts
+        super().__init__(Rows(*layout.slots(rows)), rows.targets, rows.weight, plan.link, rank, plan.solver == "mcmc")
+        self.sets, self.met, self.base = {}, None, 0
         if layout.blocks:
-            self.sets[block] = FeatureSet.of_block(
-                block, self.slots, starts[block] + entities.start, len(entities), rank, 1
-            )
-        if history:
-            shape = len(entities), len(layout.blocks[1 - block])
-            self.met = Sparse.of_pairs(
-                rows.index[:, block] - entities.start, rows.index[:, 1 - block], self.weight, shape
-            )
+            first = starts[block] + entities.start
+            self.sets[block] = FeatureSet.of_block(block, self.slots, first, len(entities), rank, 1)
+        if plan.history:
+            self.met, self.base = self.sets[block].partners(starts[-2]), starts[1 - block]
         if block == 0 and starts[-1] > starts[-2]:
             entries = rows.entries if rows.entries.rows else Sparse.empty(len(rows))
             self.sets[len(layout.blocks)] = FeatureSet.of_entries(
                 entries, self.slots, starts[-2], starts[-1] - starts[-2], rank, 1
             )
-        timed = [] if moment is None else [(shift, moment, known) for shift, known in keys.items()]
-        self.places = [np.searchsorted(known, moment >> shift).astype(np.int32) for shift, moment, known in timed]
-        self.bursts = [BurstRows(shift, moment, 1) for shift, moment, _ in timed if block == 0]
+        moment = _moments(rows) if keys else np.zeros(0, np.int64)
+        self.places = [np.searchsorted(known, moment >> shift).astype(np.int32) for shift, known in keys.items()]
+        self.bursts = BurstRows(list(keys), moment) if keys and block == 0 else None
 
-    def outline(self) -> tuple[dict[int, Array], Array | None, Array | None]:
-        """Each set's masses, its entities' numbers of partners, and the runs of its own features."""
+    def outline(self) -> tuple[float, dict[int, Array], Array | None, Array | None]:
+        """Its weight, each set's masses, its entities' numbers of partners, and the runs of its own features."""
         own = next((each.edges for each in self.sets.values() if len(each.members.value)), None)
-        return {number: each.mass(self.weight) for number, each in self.sets.items()}, self.met and self.met.counts, own
+        weight = self.likelihood.weights
+        masses = {number: each.mass(weight) for number, each in self.sets.items()}
+        return float(weight.sum(dtype=np.float64)), masses, self.met and self.met.counts, own
 
     def _offset(self, state: State) -> Array:
-        effects = (effect.take(place) for effect, place in zip(state.effects, self.places, strict=True))
-        return sum(effects, np.full(len(self.y), state.w0, np.float32))
+        effects = (effect.take(place) for effect, place in zip(state.effects, self.places, strict=False))
+        return sum(effects, np.full(len(self.slots), state.w0, np.float32))
 
     def _whole(self, state: State) -> Array:
         return self.scores(*_writable(state)) + self._offset(state)
 
-    def _observed(self, state: State, seed: int | None) -> tuple[Likelihood, float]:
-        likelihood = LIKELIHOODS[state.link.kind](state.link, self.y, self.weight, 1)
+    def _observed(self, state: State, stream: int | None) -> Observation:
         score = np.zeros(0) if state.link.kind == "gaussian" else self._whole(state)
-        return likelihood, likelihood.observe(state.link, score, None if seed is None else np.random.default_rng(seed))
+        return self.likelihood.observe(state.link, score, stream)
 
-    def scale_evidence(self, state: State) -> Array:
-        w, V = _writable(state)
-        score, linear = self.scores(w, V), self.linear(w)
-        return scale_evidence(linear, score - linear, score + self._offset(state), self.y, self.weight)
+    def rescaling(self, state: State) -> Array:
+        return self.scale_evidence(*_writable(state), self._offset(state))
 
     def evidence(self, state: State) -> Array:
-        return LIKELIHOODS[state.link.kind](state.link, self.y, self.weight, 1).evidence(state.link, self._whole(state))
+        return self.likelihood.evidence(state.link, self._whole(state))
 
-    def intercept_sums(self, state: State, seed: int | None) -> Array:
-        """The sums of the precisions, of the weighted residuals and of the log losses."""
-        likelihood, loss = self._observed(state, seed)
-        precision = likelihood.precision
-        return np.array([precision.sum(), precision @ (likelihood.latent - self._whole(state)), loss])
+    def explained(self, state: State, penalties: list[float], stream: int | None) -> tuple[Array, list[Array]]:
+        """The rows' `Observation.sums`, after any new time effects of this shard's users; and those."""
+        whole = self._whole(state)
+        seen = self.likelihood.observe(state.link, whole, stream)
+        residual, places = seen.latent - whole, zip(state.effects, self.places, strict=False)
+        effects = [effect[place.min() : place.max() + 1].copy() for effect, place in places]
+        if effects and self.bursts:
+            residual -= self.bursts.update(effects, penalties, seen.precision, residual, stream)
+        return seen.sums(residual), effects
 
-    def new_effects(self, state: State, anchor: State, penalties: list[float], seed: int | None) -> list[Array]:
-        likelihood = self._observed(anchor, seed)[0]
-        residual, rng = (
-            likelihood.latent - self._whole(state),
-            None if seed is None else np.random.default_rng([seed, 1]),
-        )
-        effects = [
-            effect[place[0] : place[-1] + 1].copy() for effect, place in zip(state.effects, self.places, strict=True)
-        ]
-        for bursts, effect, penalty in zip(self.bursts, effects, penalties, strict=True):
-            bursts.update(effect, penalty, likelihood.precision, residual, rng)
-        return effects
-
-    def _targets(self, state: State, anchor: State, seed: int | None, w: Array, V: Array) -> Targets:
+    def _targets(self, state: State, anchor: State, stream: int | None, w: Array, V: Array) -> Targets:
         """What is latent comes from `anchor`, as it would have been kept since then."""
-        likelihood = self._observed(anchor, seed)[0]
-        return self.targets(likelihood.latent - self._offset(state), likelihood.precision, self.own_sums(), w, V)
+        seen = self._observed(anchor, stream)
+        value, sums = seen.latent - self._offset(state), self.own_sums(len(self.slots), len(self.entries.column) > 0)
+        if len(sums):
+            self.set_own_aside(value, sums, w, V)
+        return Targets(value, seen.precision.copy(), sums)
 
     def solved(
         self,
         block: int,
         state: State,
         anchor: State,
-        seed: int | None,
+        stream: int | None,
         prior: Gaussians,
         move: tuple[float, float, int],
     ) -> tuple[Array, Array]:
         """The new w and V of this shard's entities."""
         (w, V), features = _writable(state), self.sets[block]
         features.update(
-            self._targets(state, anchor, seed, w, V), Gaussians(*(array.copy() for array in prior)), w, V, *move
+            self._targets(state, anchor, stream, w, V), Gaussians(*(array.copy() for array in prior)), w, V, *move
         )
         return w[features.slots].copy(), V[features.slots].copy()
 
-    def statistics(self, number: int, span: slice, state: State, anchor: State, seed: int | None) -> Array:
+    def statistics(self, number: int, span: slice, state: State, anchor: State, stream: int | None) -> Array:
         """The sufficient statistics of some own features."""
         w, V = _writable(state)
         shared = aligned(span.stop - span.start, V.shape[1] + 3, max(V.shape[1], 2))
-        self.sets[number].share(span, shared, self._targets(state, anchor, seed, w, V), None, w, V)
+        self.sets[number].share(span, shared, self._targets(state, anchor, stream, w, V), None, w, V)
         return shared
 
     def regressed(
@@ -162,7 +152,7 @@ class Shard(Scorer):
         """
         assert self.met is not None
         penalty, noise, effect, residual = (array.copy() for array in (*step, earlier[0]))
-        History.of(self.met, fixed[0]).columns.regress(fixed[1].copy(), penalty, noise, effect, residual)
+        History.of(self.met, fixed[0], self.base).columns.regress(fixed[1].copy(), penalty, noise, effect, residual)
         return residual, [*earlier[1], effect]
 
 

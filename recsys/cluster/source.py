@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from recsys.data.encoded import Rows
 from recsys.parallel import spans
 from recsys.solvers.penalties import Penalties
 from recsys.solvers.plan import InMemory, Plan, Source, descents
+from recsys.solvers.sweeps import Chains
 from recsys.solvers.training import Solver
 
 _PART_ROWS = 1_000_000
@@ -76,7 +78,7 @@ class ClusterSource:
         if plan.solver == "sgd":
             return descents(plan, ClusterFeed(self.client, parts, plan, workers), AveragedDescent)
         rows = ClusterRows(self.client, parts, plan, workers)
-        return lambda penalties: ClusterSweeps(rows, plan.link, penalties, plan.seed)
+        return lambda penalties: Chains(partial(ClusterSweeps, rows, plan.link, penalties, plan.seed))
 
     def sample(self) -> Rows:
         if self.local:

@@ -24,7 +24,6 @@ from recsys.kernels.jit import Array
 from recsys.kernels.solve import Gaussians, Targets
 from recsys.parallel import balanced, spans
 from recsys.solvers.bursts import useful_shifts
-from recsys.solvers.chance import key
 from recsys.solvers.likelihoods import LIKELIHOODS
 from recsys.solvers.link import Link
 from recsys.solvers.penalties import Penalties
@@ -78,21 +77,19 @@ class ClusterRows:
         keys = (
             self._burst_keys([rows for _, rows in arranged[0]]) if submit(client, _is_timed, parts[0]).result() else {}
         )
-        setup = share(client, (layout, keys))
+        setup = share(client, (plan, keys))
         self.owners = [
-            [
-                (entities, submit(client, Shard, rows, setup, plan.terms.rank, plan.history, b, entities))
-                for entities, rows in block
-            ]
+            [(entities, submit(client, Shard, rows, setup, b, entities)) for entities, rows in block]
             for b, block in enumerate(arranged)
         ]
         del arranged
 
         own, masses, lengths, edges = len(layout.blocks), [], [], {0, layout.starts[-1] - layout.starts[-2]}
-        own_mass = np.zeros(max(edges))
+        own_mass, weight = np.zeros(max(edges)), 0.0
         for b, owners in enumerate(self.owners):
             mass, length = [], []
-            for by_set, met, runs in results(submit(client, Shard.outline, shard) for _, shard in owners):
+            for total, by_set, met, runs in results(submit(client, Shard.outline, shard) for _, shard in owners):
+                weight += total * (b == 0)
                 own_mass += by_set.get(own, 0)
                 edges |= set(() if runs is None else runs.tolist())
                 mass.append(by_set[b])
@@ -110,7 +107,7 @@ class ClusterRows:
             histories[b] = History(counts, _RemoteColumns(client, self.owners[1 - b], counts))
         masses += [own_mass] if own_mass.any() else []
         self.overview = Overview(
-            layout, plan.terms.rank, plan.threads, totals.weight, masses, histories, totals.squares / totals.rows, keys
+            layout, plan.terms.rank, plan.threads, weight, masses, histories, totals.squares / totals.rows, keys
         )
 
     def _shuffle(self, parts: list[Any], block: int, counts: Array, size: float) -> list[tuple[range, Any]]:
@@ -127,7 +124,7 @@ class ClusterRows:
 
     def _burst_keys(self, arranged: list[Any]) -> dict[int, Array]:
         shifts = useful_shifts(added(results(submit(self.client, shards.counted_bursts, rows) for rows in arranged)))
-        keys = zip(*results(submit(self.client, shards.burst_keys, rows, shifts) for rows in arranged), strict=True)
+        keys = zip(*results(submit(self.client, shards.found_bursts, rows, shifts) for rows in arranged), strict=True)
         return dict(zip(shifts, map(np.concatenate, keys), strict=True))
 
 
@@ -136,8 +133,8 @@ def _is_timed(rows: Any) -> bool:
 
 
 class ClusterSweeps(Sweeps):
-    def __init__(self, rows: ClusterRows, link: Link, penalties: Penalties | None, seed: int) -> None:
-        super().__init__(rows.overview, link, penalties, seed)
+    def __init__(self, rows: ClusterRows, link: Link, penalties: Penalties | None, seed: int, timed: bool) -> None:
+        super().__init__(rows.overview, link, penalties, seed, timed)
         self.rows, self.client = rows, rows.client
         self.anchor: Any = None
 
@@ -145,9 +142,6 @@ class ClusterSweeps(Sweeps):
         return share(
             self.client, State(self.link, self.w0, self.w.copy(), self.V.copy(), [b.effect.copy() for b in self.bursts])
         )
-
-    def _seed(self) -> int | None:
-        return key(self.rng) if self.rng else None
 
     def _states(self) -> tuple[Any, Any]:
         """(present state, the one that latent values come from). Sampling draws those afresh."""
@@ -157,24 +151,22 @@ class ClusterSweeps(Sweeps):
     def _each(self, method: Callable[..., Any], *args: Any, seeded: bool = False) -> Any:
         """The results of a method on each of the first block's shards, which hold every row once."""
         return results(
-            [submit(self.client, method, shard, *args, *[self._seed()] * seeded) for _, shard in self.rows.owners[0]]
+            [submit(self.client, method, shard, *args, *[self._stream()] * seeded) for _, shard in self.rows.owners[0]]
         )
 
     def _explain_rows(self) -> float:
         likelihood, weight = LIKELIHOODS[self.link.kind], self.overview.weight
         if self._rescales:
-            self._rescale(added(self._each(Shard.scale_evidence, self._state())))
+            self._rescale(added(self._each(Shard.rescaling, self._state())))
         evidence = added(self._each(Shard.evidence, self._state()))
         self.link = likelihood.next_link(self.link, evidence, weight, self.rng)
         self.anchor = self._state()
-        precision, pull, log_loss = added(self._each(Shard.intercept_sums, self.anchor, seeded=True))
+        penalties = [bursts.penalty for bursts in self.bursts]
+        sums, effects = zip(*self._each(Shard.explained, self.anchor, penalties, seeded=True), strict=True)
+        for bursts, pieces in zip(self.bursts, zip(*effects, strict=True), strict=True):
+            bursts.effect = np.concatenate(pieces)
+        precision, pull, log_loss = np.sum(sums, axis=0)
         self._move_intercept(precision, pull)
-        if self.bursts:
-            effects = self._each(
-                Shard.new_effects, *self._states(), [bursts.penalty for bursts in self.bursts], seeded=True
-            )
-            for bursts, pieces in zip(self.bursts, zip(*effects, strict=True), strict=True):
-                bursts.effect = np.concatenate(pieces)
         return likelihood.loss(self.link, evidence, log_loss, weight)
 
     def _update_set(self, number: int, prior: Gaussians, noise: float, keep: float, key: int) -> None:
@@ -188,7 +180,7 @@ class ClusterSweeps(Sweeps):
             theirs = Gaussians(prior.mean[own], prior.precision, prior.kind[own], prior.strength[own])
             futures.append(
                 submit(
-                    self.client, Shard.solved, shard, number, *states, self._seed(), tuple(theirs), (noise, keep, key)
+                    self.client, Shard.solved, shard, number, *states, self._stream(), tuple(theirs), (noise, keep, key)
                 )
             )
         for (entities, _), solved in zip(owners, results(futures), strict=True):

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from recsys.data.ids import distinct
 from recsys.data.sparse import Sparse, offsets
+from recsys.parallel import gather
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ class Rows:
         arrays = {name: getattr(self, name) for name in ("index", "y", "weight", "seconds")}
         return {name: array for name, array in arrays.items() if array is not None}
 
-    def take(self, rows: np.ndarray) -> Rows:
+    def take(self, rows: np.ndarray, threads: int = 1) -> Rows:
         """The rows at these positions."""
-        taken = {name: array.take(rows, axis=0) for name, array in self._arrays().items()}
-        return replace(self, entries=self.entries.take(rows) if self.entries.rows else self.entries, **taken)
+        taken: dict[str, Any] = {name: gather(array, rows, threads) for name, array in self._arrays().items()}
+        return replace(self, entries=self.entries.take(rows, threads) if self.entries.rows else self.entries, **taken)
 
     def span(self, rows: slice) -> Rows:
         """Consecutive rows, without copying them."""
@@ -90,16 +90,3 @@ class Layout:
             slots[:, b] += start
         own = self.starts[-2]
         return slots, rows.entries._replace(column=rows.entries.column + own) if own else rows.entries
-
-
-def discount_repeats(rows: Rows, layout: Layout) -> Rows:
-    """Weigh n ratings of one user-item pair as 4n / (n + 3), as if they had a correlation of ¼.
-
-    They share whatever is peculiar to the pair, and a sampler that took them for independent
-    evidence would spend its factors on that.
-    """
-    users, items = map(len, layout.blocks)
-    if len(Sparse.of_pairs(rows.index[:, 0], rows.index[:, 1], rows.weights, (users, items)).column) == len(rows):
-        return rows
-    pair = distinct(rows.index[:, 0].astype(np.int64) * items + rows.index[:, 1])[0]
-    return replace(rows, weight=rows.weights * 4 / (3 + np.bincount(pair)[pair]))

@@ -48,6 +48,11 @@ def distinct(values: Any) -> tuple[np.ndarray, np.ndarray]:
     return codes.astype(np.int32), labels if labels.dtype.kind in "iuf" else labels.astype(object)
 
 
+def pair_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """One integer for each pair of numbers from 0 to 2³¹."""
+    return first.astype(np.int64) << 32 | second
+
+
 def lookup(table: np.ndarray, codes: np.ndarray, missing: Any = -1) -> np.ndarray:
     """`table[codes]`, with `missing` where a code is -1."""
     return np.append(table, np.array([missing], table.dtype)).take(codes)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from recsys.parallel import gather
 from recsys.stored import require, require_array, stored
 
 
@@ -50,18 +51,11 @@ class Sparse(NamedTuple):
     @classmethod
     def of_pairs(cls, row: np.ndarray, column: np.ndarray, value: np.ndarray, shape: tuple[int, int]) -> Sparse:
         """Entries from coordinates. A repeated (row, column) gets the mean of its values."""
-        from recsys.kernels.grouping import group, number_distinct
+        from recsys.kernels.grouping import group
 
         indptr, order = group(row, shape[0])
-        column, value = column.astype(np.int32, copy=False).take(order), value.take(order)
-        number, starts = order, np.zeros_like(indptr)
-        number_distinct(indptr, column, np.full(shape[1], -1, np.int32), number, starts)
-        if starts[-1] < len(column):
-            value = np.bincount(number, value) / np.bincount(number)
-            distinct = np.empty(starts[-1], np.int32)
-            distinct[number] = column
-            column = distinct
-        return cls(starts, column, value.astype(np.float32, copy=False))
+        merged = cls(indptr, gather(column.astype(np.int32, copy=False), order), gather(value, order)).merged(shape[1])
+        return merged._replace(value=merged.value.astype(np.float32, copy=False))
 
     @classmethod
     def beside(cls, parts: Sequence[Sparse], widths: Sequence[int], rows: int) -> Sparse:
@@ -96,16 +90,30 @@ class Sparse(NamedTuple):
         """Each entry's row."""
         return np.repeat(np.arange(self.rows, dtype=np.int32), self.counts)
 
-    def take(self, rows: np.ndarray) -> Sparse:
-        if not len(self.column):
+    def merged(self, columns: int) -> Sparse:
+        """With one entry for each repeated (row, column), which has the mean of any values."""
+        from recsys.kernels.grouping import number_distinct
+
+        number, starts = np.empty_like(self.column), np.zeros_like(self.indptr)
+        number_distinct(self.indptr, self.column, np.full(columns, -1, np.int32), number, starts)
+        if starts[-1] == len(number):
+            return self
+        column = np.empty(starts[-1], np.int32)
+        column[number] = self.column
+        means = np.bincount(number, self.value) / np.bincount(number) if len(self.value) else self.value
+        return Sparse(starts, column, means)
+
+    def take(self, rows: np.ndarray, threads: int = 1) -> Sparse:
+        if not len(self.column) or not len(rows):
             return Sparse.empty(len(rows))
         starts = self.indptr[rows]
         counts = self.indptr[rows + 1] - starts
-        if len(counts) and len(self.column) == self.rows * counts[0] and (self.counts == counts[0]).all():
-            column, value = (array.reshape(self.rows, -1).take(rows, axis=0).ravel() for array in self[1:])
-            return Sparse(offsets(counts), column, value)
+        width = counts[0]
+        if len(self.column) == self.rows * width and (counts == width).all() and (starts == rows * width).all():
+            lines = (gather(array.reshape(self.rows, -1), rows, threads).ravel() for array in self[1:])
+            return Sparse(offsets(counts), *lines)
         entries = ranges(starts, counts)
-        return Sparse(offsets(counts), self.column[entries], self.value[entries])
+        return Sparse(offsets(counts), gather(self.column, entries, threads), gather(self.value, entries, threads))
 
     def span(self, rows: slice) -> Sparse:
         indptr = self.indptr[rows.start : rows.stop + 1]
@@ -126,7 +134,7 @@ class Sparse(NamedTuple):
         from recsys.kernels.grouping import group
 
         indptr, order = group(self.column, columns)
-        return Sparse(indptr, self.row.take(order), self.value.take(order))
+        return Sparse(indptr, gather(self.row, order), gather(self.value, order))
 
     def scipy(self, columns: int) -> Any:
         from scipy.sparse import csr_array

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from recsys.data.ids import Vocabulary, distinct
+from recsys.data.ids import Vocabulary, distinct, pair_keys
 from recsys.errors import InputError, unknown
 
 if TYPE_CHECKING:
@@ -33,7 +33,7 @@ def units(data: Dataset, by: str) -> np.ndarray:
     if by in ("user", "item"):
         return _codes(data, by, by)
     if by == "pair" or (by == "random" and data.has_pairs):
-        return distinct(_codes(data, "user", by).astype(np.int64) << 32 | _codes(data, "item", by))[0]
+        return distinct(pair_keys(_codes(data, "user", by), _codes(data, "item", by)))[0]
     if by == "random":
         return np.arange(len(data))
     raise unknown("way to split", by, WAYS if by not in WAYS else ("random", "pair", "user", "item"))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recsys.data.ids import Vocabulary
+from recsys.data.ids import Vocabulary, pair_keys
 from recsys.errors import InputError
 from recsys.evaluation.metrics import labelled_rows
 from recsys.models.predictor import Predictor
@@ -34,12 +34,12 @@ def evaluate_ranking(model: Predictor[Any], test: Any, n: int = 10, *, threshold
         threshold = learned.scale.low + 0.75 * (learned.scale.high - learned.scale.low)
     liked = data.frame[data.y >= threshold]
     index = catalog.find(liked).astype(np.int64)
-    met = np.isin(index[:, 0] << 32 | index[:, 1], catalog.pairs[:, 0].astype(np.int64) << 32 | catalog.pairs[:, 1])
+    met = np.isin(pair_keys(*index.T), pair_keys(*catalog.pairs.T))
     liked = liked[~met]
     if not len(liked):
         raise InputError(f"no test row has an unseen item rated {threshold:g} or more")
     (users, user), (items, item) = Vocabulary.learn(liked["user"]), Vocabulary.learn(liked["item"])
-    relevant = np.unique(user.astype(np.int64) << 32 | item)
+    relevant = np.unique(pair_keys(user, item))
     wanted = np.bincount(relevant >> 32)
     request = Request.of(learned.schema, catalog, users.labels, None, None, None, None, 0)
     lists = {
@@ -49,7 +49,7 @@ def evaluate_ranking(model: Predictor[Any], test: Any, n: int = 10, *, threshold
     discount, rows = 1 / np.log2(np.arange(min(n, max(catalog.shape[1], wanted.max()))) + 2), {}
     for name, offered in lists.items():
         owner = users.find(offered["user"])
-        hit = np.isin(owner.astype(np.int64) << 32 | items.find(offered["item"]), relevant)
+        hit = np.isin(pair_keys(owner, items.find(offered["item"])), relevant)
         hits, gain = (np.bincount(owner, weight, len(users)) for weight in (hit, hit * discount[offered["rank"] - 1]))
         rows[name] = {
             "precision": hits.mean() / n,

@@ -103,9 +103,9 @@ def padded(width: int) -> int:
     return -(-width // LANES) * LANES
 
 
-def aligned(*shape: int) -> Array:
-    """float32 zeros that start on a cache line, so that no vector straddles two."""
+def aligned(*shape: int, dtype: type = np.float32) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
-    memory = np.zeros(size + LANES, np.float32)
-    start = -memory.ctypes.data % 64 // 4
+    memory: Array = np.zeros(size + 2 * LANES, dtype)
+    start = -memory.ctypes.data % 64 // memory.itemsize
     return memory[start : start + size].reshape(shape)

@@ -47,7 +47,7 @@ def cut_slopes(level: Array, cuts: Array, score: Array, weight: Array,
 
 
 @kernel
-def ordinal_latent(key: int, first: int, level: Array, cuts: Array, score: Array,
+def ordinal_latent(key: int, level: Array, cuts: Array, score: Array,
                    weight: Array, high: Array, latent: Array) -> float:  # fmt: skip
     """Draw each row's latent value from its truncated normal; returns the weighted log loss.
 
@@ -59,7 +59,7 @@ def ordinal_latent(key: int, first: int, level: Array, cuts: Array, score: Array
     for r in range(len(level)):
         a, b = latent[r] - score[r], high[r] - score[r]
         sign, under, mass, density_low, density_high = _interval(a, b)
-        draw = min(max(sign * normal_quantile(under + mass * uniform(key, first + r)), a), b)
+        draw = min(max(sign * normal_quantile(under + mass * uniform(key, r)), a), b)
         mean = min(max((density_low - density_high) / mass, a), b)
         latent[r] = score[r] + mean + (draw - mean) / math.sqrt(weight[r])
         loss -= weight[r] * log(mass)
@@ -67,7 +67,7 @@ def ordinal_latent(key: int, first: int, level: Array, cuts: Array, score: Array
 
 
 @kernel
-def logistic_latent(key: int, first: int, noise: float, label: Array, score: Array, weight: Array,
+def logistic_latent(key: int, noise: float, label: Array, score: Array, weight: Array,
                     latent: Array, precision: Array) -> float:  # fmt: skip
     """Pólya-Gamma precisions and their targets (Polson et al. 2013); returns the weighted log loss.
 
@@ -81,7 +81,7 @@ def logistic_latent(key: int, first: int, noise: float, label: Array, score: Arr
         departure = f32(0)
         for k in range(_TERMS):
             rate = f32(2 * math.pi**2 * (k + 0.5) ** 2) + f32(0.5) * size * size
-            departure -= (log(uniform(key, (first + r) * _TERMS + k)) + f32(1)) / rate
+            departure -= (log(uniform(key, r * _TERMS + k)) + f32(1)) / rate
         count = weight[r]
         precision[r] = count * mean + f32(noise) * min(count, math.sqrt(count)) * departure
         latent[r] = count * (label[r] - f32(0.5)) / precision[r]

@@ -7,22 +7,12 @@ from recsys.kernels.simd import assume, load, store, total, zero
 
 
 @kernel
-def score_rows(
-    first: int,
-    slots: Array,
-    entries: Any,
-    w: Array,
-    V: Array,
-    sums: Array,
-    out: Array,
-    width: Any,
-    blocks: Any,
-    bare: Any,
-) -> None:
-    """Σ wᵢxᵢ + Σ_{i<j} ⟨vᵢ, vⱼ⟩xᵢxⱼ for rows `first`, `first` + 1, ... and each set of parameters.
+def score_rows(slots: Array, entries: Any, w: Array, V: Array, sums: Array, out: Array,
+               width: Any, blocks: Any, bare: Any) -> None:  # fmt: skip
+    """Σ wᵢxᵢ + Σ_{i<j} ⟨vᵢ, vⱼ⟩xᵢxⱼ for each set of parameters and each row.
 
     slots: (rows, blocks), the features with value 1. entries: CSR of the others, or without rows.
-    w: (draws, features). V: (draws, features, width). out: (draws, rows scored).
+    w: (draws, features). V: (draws, features, width). out: (draws, rows).
     sums: (rows, width) receives each row's Σ vᵢxᵢ, unless it has no rows.
     """
     assume(V.shape[2], width, LANES)
@@ -30,8 +20,7 @@ def score_rows(
     assume(1 + len(entries.column), bare, 1)
     indptr, feature, value = entries
     for d in range(len(w)):
-        for position in range(out.shape[1]):
-            r = first + position
+        for r in range(out.shape[1]):
             start, stop = (indptr[r], indptr[r + 1]) if len(feature) else (0, 0)
             linear = f32(0)
             for b in range(slots.shape[1]):
@@ -53,4 +42,4 @@ def score_rows(
                     before += vector
                 if len(sums):
                     store(sums, (r, c), before)
-            out[d, position] = linear + total(pairs)
+            out[d, r] = linear + total(pairs)

@@ -2,6 +2,7 @@
 
 Vectors support `+`, `-` and `*`, with each other and with scalars on the left. They are read
 from and written to the last axis of a C-contiguous array: `load(table, (row, column))`.
+numba has no float16, so `load` takes an array of uint16 for one.
 """
 
 import operator
@@ -58,6 +59,16 @@ def _read(builder: Any, pointer: Any, lanes: int) -> Any:
     return builder.load(builder.bitcast(pointer, ir.VectorType(_FLOAT, lanes).as_pointer()), align=4)
 
 
+def _read_half(builder: Any, pointer: Any, lanes: int) -> Any:
+    """Finite float16 numbers. Without the instruction for it, LLVM would call a library that numba lacks."""
+    floats, ints = ir.VectorType(_FLOAT, lanes), ir.VectorType(_INT, lanes)
+    bits = builder.load(builder.bitcast(pointer, ir.VectorType(ir.IntType(16), lanes).as_pointer()), align=2)
+    if "+f16c" in _FEATURES:
+        return builder.fpext(builder.bitcast(bits, ir.VectorType(ir.HalfType(), lanes)), floats)
+    moved = builder.and_(builder.shl(builder.sext(bits, ints), ints([13] * lanes)), ints([~0x70000000] * lanes))
+    return builder.fmul(builder.bitcast(moved, floats), floats([2.0**112] * lanes))  # rebiases the exponent
+
+
 def _write(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=4)
 
@@ -75,9 +86,12 @@ def _loader(lanes: int) -> Any:
     @intrinsic
     def load(typing: Any, array: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return _read(builder, _address(context, builder, signature, args, lanes), lanes)
+            return (_read_half if is_half else _read)(
+                builder, _address(context, builder, signature, args, lanes), lanes
+            )
 
-        return (Vector(lanes)(array, index), emit) if _is_table(array) else None
+        is_half = array.dtype == types.uint16 and array.layout == "C"
+        return (Vector(lanes)(array, index), emit) if _is_table(array) or is_half else None
 
     return load
 

@@ -29,7 +29,7 @@ class Targets(NamedTuple):
     """What the rows ask of the features."""
 
     value: Array  # (rows,) the target, less the score of the row's own features on their own
-    precision: Array  # (rows,)
+    precision: Array  # (rows,), or (1,) if all rows have the same
     sums: Array  # (rows, width) Σ vᵢxᵢ of the row's own features, or without rows if none has any
 
 
@@ -61,12 +61,14 @@ def _gather(start: int, count: int, members: Members, targets: Targets, w: Array
             Z: Array, scalars: Array) -> None:  # fmt: skip
     """Z[m] = the sum of row m's other vectors, and what is left of its target, times √precision."""
     row, partners, sums = members.row, members.partners, targets.sums
+    uneven = len(targets.precision) > 1
     for m in range(count):
         scalars[_TARGET, m] = targets.value[row[start + m]]
-        scalars[_ONE, m] = targets.precision[row[start + m]]
+        scalars[_ONE, m] = targets.precision[row[start + m] if uneven else 0]
     for m in range(start + count, min(start + 2 * count, len(row))):
         prefetch(targets.value, (row[m],))
-        prefetch(targets.precision, (row[m],))
+        if uneven:
+            prefetch(targets.precision, (row[m],))
         for c in range(0, Z.shape[1] if len(sums) else 0, LANES):
             prefetch(sums, (row[m], c))
     for m in range(count):

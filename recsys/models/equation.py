@@ -16,7 +16,7 @@ from recsys.data.encoded import Rows
 from recsys.data.features import MatrixFeatures
 from recsys.data.sparse import Sparse, offsets
 from recsys.models.factor_state import LearnedFactors
-from recsys.solvers.parameters import Table
+from recsys.solvers.parameters import Parameters, Table
 from recsys.solvers.terms import FieldTerms, PairTerms
 
 
@@ -24,8 +24,8 @@ class Equation:
     """A block's features are its ids, its side features, `(new)` for an entity known only by
     those, and `(unknown)` for one not known at all. The rows' own features follow the blocks."""
 
-    def __init__(self, learned: LearnedFactors) -> None:
-        self.learned, self.parameters, self.link = learned, learned.parameters, learned.parameters.link
+    def __init__(self, learned: LearnedFactors, parameters: Parameters) -> None:
+        self.learned, self.parameters, self.link = learned, parameters, parameters.link
         self.sides = learned.encoder.sides[: len(self.parameters.blocks)]
         self.ids = learned.catalog.ids if learned.catalog and self.sides else []
         self.described = [
@@ -174,7 +174,7 @@ class Equation:
             )
         if parameters.bursts:
             parts = [(bursts, *bursts.spans()) for bursts in parameters.bursts]
-            tables["time_effects"] = pd.concat(
+            tables["effects"] = pd.concat(
                 pd.DataFrame(
                     {
                         "user": self.ids[0].labels[user],

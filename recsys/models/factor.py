@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from recsys.data.dataset import Dataset
-from recsys.data.encoded import Layout, discount_repeats
+from recsys.data.encoded import Layout
 from recsys.data.encoder import Encoder, Recipe
 from recsys.data.inputs import effective_weights, is_stream, later_rows, training_rows
 from recsys.data.leaks import warn_of_leaks
@@ -142,7 +142,8 @@ class FactorModel(FactorPredictor):
         plan = self._refine(plan, shape)
         if not plan.history and not any(block.groups for block in layout.blocks):
             plan = replace(plan, strides=tuple(stride for stride in plan.strides if stride[0] != "side"))
-        copies = 1 + (shard_count(shape.rows, plan.threads) if plan.solver == "sgd" else 5 + plan.draws)
+        copies = 1 + (shard_count(shape.rows, plan.threads) if plan.solver == "sgd" else 5 + plan.draws // 2)
+        copies *= 1 + encoder.recipe.times
         size = (layout.starts[-1] * (terms.width + 6) + terms.extra_slots * 6) * 4 * copies
         size += shape.rows * terms.width * 4 * (plan.solver != "sgd" and bool(layout.groups) and shape.in_memory)
         remedy = "lower rank, raise min_count or set a smaller hash_size" + self._remedies
@@ -163,7 +164,8 @@ class FactorModel(FactorPredictor):
         return self._state(common, encoder, train(source, plan, watched))
 
     def _state(self, common: LearnedTargets, encoder: Encoder, fit: Fit) -> LearnedFactors:
-        if not (np.isfinite(fit.parameters.table.w.sum()) and np.isfinite(fit.parameters.table.V.sum())):
+        table = fit.parameters.table
+        if not (np.isfinite(table.w.sum()) and np.isfinite(table.V[-1].sum(dtype=np.float32))):
             raise InputError(f"training diverged in epoch {fit.epochs}: lower learning_rate or raise reg")
         return LearnedFactors(
             common.schema,
@@ -183,8 +185,6 @@ class FactorModel(FactorPredictor):
         data, binary = rows.data, common.schema.binary
         encoder, layout, encoded = Encoder.learn(data, common.catalog, self._recipe(data, False))
         encoded = replace(encoded, y=data.y, weight=rows.weight)
-        if self._solver == "mcmc" and layout.blocks and not binary:
-            encoded = discount_repeats(encoded, layout)
         if binary:
             warn_of_leaks(layout, encoded)
         shape = Shape(
@@ -275,7 +275,8 @@ class FactorModel(FactorPredictor):
         if not learned.parameters.blocks:
             return super()._fold_in(common, rows)
         encoded = replace(learned.encoder.encode(data, learned.catalog), y=data.y, weight=rows.weight)
-        parameters = fold_in(learned.parameters, encoded, self._catalog.pairs, learned.solver == "mcmc", int(self.seed))
+        pairs, sampled = self._catalog.pairs, learned.solver == "mcmc"
+        parameters = learned.parameters.changed(lambda each: fold_in(each, encoded, pairs, sampled, int(self.seed)))
         momentum = learned.momentum
         if momentum and common.catalog:
             places = self._places(common, learned.encoder)

@@ -89,7 +89,8 @@ class FactorRanker(Ranker):
         return keys
 
     def shortlist(self, n: int) -> int:
-        return n if self.parameters.draws == 1 else 2 * n + 10
+        exact = self.parameters.draws == 1 and (self.parameters.timed is None or self.context.seconds is None)
+        return n if exact else 2 * n + 10
 
     def predictions(self, users: Array, items: Array, keys: Array) -> Array:
         rows = self.context.take(np.zeros(len(users), int))

@@ -43,7 +43,14 @@ class LearnedFactors(LearnedTargets):
     def equation(self) -> Equation:
         from recsys.models.equation import Equation
 
-        return Equation(self)
+        return Equation(self, self.parameters)
+
+    @cached_property
+    def timed_equation(self) -> Equation:
+        from recsys.models.equation import Equation
+
+        assert self.parameters.timed is not None
+        return Equation(self, self.parameters.timed)
 
     @cached_property
     def embeddings(self) -> dict[int, Embedding]:
@@ -56,6 +63,7 @@ class LearnedFactors(LearnedTargets):
             self.solver in ("sgd", "als", "mcmc") and (self.solver == "mcmc" or parameters.link.kind != "ordinal"),
             "solver",
         )
+        require((self.solver == "mcmc") == (parameters.table.V.dtype == np.float16), "factors")
         require((self.solver == "sgd") == bool(self.momentum and self.penalties), "optimiser state")
         require(parameters.draws * (len(parameters.link.levels) + 1) < 2**16, "draws")
         require(parameters.own + sum(encoder.sizes) + terms.extra_slots == len(parameters.table), "feature count")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +14,17 @@ from recsys.models.factor_state import LearnedFactors
 from recsys.models.predictor import Predictor, Query
 from recsys.models.ranking import Ranker, Request
 from recsys.solvers.link import Link
+from recsys.solvers.parameters import Summary
 from recsys.solvers.penalties import HISTORY
+
+
+def _raw(link: Link, scores: np.ndarray, extra: np.ndarray) -> np.ndarray:
+    return link.raw(scores.mean(0, dtype=np.float64))
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class FactorPredictor(Predictor[LearnedFactors]):
-    def _summarise(self, rows: Query, summary: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
+    def _summarise(self, rows: Query, summary: Summary) -> np.ndarray:
         return self.learned_.parameters.summarise(self.learned_.encode(rows), summary, self._threads)
 
     @property
@@ -32,16 +36,16 @@ class FactorPredictor(Predictor[LearnedFactors]):
         return self.learned_.solver == "mcmc" or self._link.kind == "binary"
 
     def _expected(self, rows: Query) -> np.ndarray:
-        return self._summarise(rows, self._link.mean)
+        return self._summarise(rows, Link.mean)
 
     def _raw(self, rows: Query) -> np.ndarray:
-        return self._summarise(rows, lambda scores, _: self._link.raw(scores.mean(0, dtype=np.float64)))
+        return self._summarise(rows, _raw)
 
     def _quantiles(self, rows: Query, shares: list[float]) -> np.ndarray:
         """(rows, shares)"""
-        link, scale = self._link, self.learned_.scale
+        scale = self.learned_.scale
 
-        def summary(scores: np.ndarray, extra: np.ndarray) -> np.ndarray:
+        def summary(link: Link, scores: np.ndarray, extra: np.ndarray) -> np.ndarray:
             if link.kind == "gaussian":
                 return scale.nearest(np.array([link.quantile(scores, extra, share) for share in shares]))
             levels = link.levels if link.kind == "ordinal" else self.classes_
@@ -65,7 +69,7 @@ class FactorPredictor(Predictor[LearnedFactors]):
         if classes is None:
             raise InputError("the target is continuous, so it has no levels to give probabilities to; use interval")
         levels = link.levels if link.kind == "ordinal" else classes
-        below = self._summarise(rows, lambda scores, extra: link.cumulative(scores, extra, levels))
+        below = self._summarise(rows, lambda each, scores, extra: each.cumulative(scores, extra, levels))
         probabilities = np.zeros((len(rows.data), len(classes)))
         probabilities[:, np.searchsorted(classes, levels)] = np.diff(below, axis=0, prepend=0, append=1).T
         return probabilities
@@ -85,7 +89,11 @@ class FactorPredictor(Predictor[LearnedFactors]):
         return cosines(self.learned_, side, entities)
 
     def _explain(self, row: Query) -> pd.DataFrame:
-        return self.learned_.equation.explain(self.learned_.encode(row))
+        learned = self.learned_
+        encoded = learned.encode(row)
+        return (learned.timed_equation if learned.parameters.is_timed(encoded)[0] else learned.equation).explain(
+            encoded
+        )
 
     # What was learned.
 
@@ -121,14 +129,17 @@ class FactorPredictor(Predictor[LearnedFactors]):
         equation = self.learned_.equation
         return equation.design(self.learned_.encode(self._query(data, users, items))).scipy(len(equation.features))
 
-    def time_offsets(self, data: Any) -> np.ndarray:
-        """What each row's time adds to its raw score."""
-        rows = self.learned_.encode(self._query(data, None, None))
-        return self._link.spread * self.learned_.parameters.time_effects(rows)[0].astype(np.float64)
+    def time_offsets(self, data: Any, *, users: Any = None, items: Any = None) -> np.ndarray:
+        """What knowing each row's time adds to the raw score that `w0_`, `w_` and `V_` give."""
+        rows, parameters = self.learned_.encode(self._query(data, users, items)), self.learned_.parameters
+        whole, timeless = (each.summarise(rows, _raw, self._threads) for each in (parameters, parameters.with_time()))
+        return whole - timeless
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The parameters, by name of table, for scoring elsewhere; see docs/formats.md."""
-        return self.learned_.equation.tables()
+        learned = self.learned_
+        timed = learned.timed_equation.tables() if learned.parameters.timed else {}
+        return learned.equation.tables() | {f"timed_{name}": table for name, table in timed.items()}
 
     @property
     def trace_(self) -> pd.DataFrame:

@@ -12,11 +12,12 @@ from recsys.limits import MAX_FEATURES, MAX_RANK
 from recsys.models.factor import Defaults, FactorModel, Shape
 from recsys.models.predictor import LearnedTargets
 from recsys.models.settings import setting
+from recsys.solvers.draws import bytes_per_slot
 from recsys.solvers.plan import Plan
 from recsys.solvers.terms import FactorTerms, Terms
 
 SOLVERS = ("sgd", "als", "mcmc")
-DRAW_BUDGET = 64e6  # bytes, unless the fewest draws need more
+DRAW_BUDGET = 40e6  # bytes for a chain, unless the fewest draws need more
 FEWEST_DRAWS, MOST_DRAWS = 16, 200
 STREAM_HASH_SIZE = 1 << 20
 
@@ -31,7 +32,7 @@ class _Factorization(FactorModel):
     )
     burn_in: int | None = setting(None, "MCMC sweeps to discard; by default the first 15%.", high=1e6)
     draws: int | None = setting(
-        None, "MCMC sweeps to keep; by default as many as fit in 64 MB, from 16 to 200.", low=1, high=2000
+        None, "MCMC sweeps to keep; by default as many as fit in 40 MB, from 16 to 200.", low=1, high=2000
     )
 
     @property
@@ -65,10 +66,9 @@ class _Factorization(FactorModel):
         if self.solver != "mcmc":
             return plan
         burn_in = int(0.15 * plan.epochs if self.burn_in is None else self.burn_in)
-        slots = plan.layout.starts[-1] + sum(
-            plan.terms.width + sum(block.groups.values()) for block in plan.layout.blocks
-        )
-        affordable = int(DRAW_BUDGET // (4 * slots * (plan.terms.width + 1) + 1))
+        width = plan.terms.width
+        priors = sum(width + sum(block.groups.values()) for block in plan.layout.blocks)
+        affordable = int(DRAW_BUDGET // (plan.layout.starts[-1] * bytes_per_slot(width) + 4 * priors * (width + 1) + 1))
         draws = int(self.draws or min(max(affordable, FEWEST_DRAWS), MOST_DRAWS))
         return replace(plan, burn_in=burn_in, draws=min(draws, plan.epochs - burn_in))
 
@@ -105,7 +105,7 @@ class FM(_Factorization):
     )
     history: bool | None = setting(None, "Use who rated what as features; by default, except under SGD.")
     time_effects: bool | None = setting(
-        None, "Learn a bias for each of a user's sittings; by default, except under SGD."
+        None, "Also train a model with a bias for each sitting; by default, except under SGD."
     )
     min_count: int | None = setting(
         None, "Values seen fewer times share one feature; by default 2 in a click table, else 1.", low=1

@@ -11,7 +11,7 @@ import pandas as pd
 
 from recsys.data.catalog import ROLES, Catalog
 from recsys.data.dataset import Dataset
-from recsys.data.ids import Vocabulary, distinct
+from recsys.data.ids import Vocabulary, distinct, pair_keys
 from recsys.data.inputs import later_rows, training_rows
 from recsys.data.schema import Schema
 from recsys.data.sparse import Sparse
@@ -103,7 +103,7 @@ class PITF(Model[LearnedTags]):
         catalog, (tags, tag) = Catalog.learn(data), Vocabulary.learn(data.frame["tag"])
         size = (sum(catalog.shape) + 4 * len(tags)) * 8 * (self.rank + 16)
         require_memory(size, f"PITF of rank {self.rank}", "lower rank")
-        post, keys = distinct(catalog.pairs[:, 0].astype(np.int64) << 32 | catalog.pairs[:, 1])
+        post, keys = distinct(pair_keys(*catalog.pairs.T))
         pairs = np.stack(np.divmod(keys, 1 << 32), axis=1).astype(np.int32)
         posts = Sparse.of_pairs(post, tag, np.ones(len(tag), np.float32), (len(pairs), len(tags)))
         *factors, tag_factors = learn_tags(

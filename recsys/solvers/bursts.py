@@ -1,7 +1,7 @@
 """Time effects: a bias for each of a user's bursts of activity, from one second to most of a day.
 
-Ratings given in one sitting share a mood and a reason. A time at which the user has no training
-rows, such as any later date, gets no effect, so the future is predicted as if there were no clock.
+Ratings given in one sitting share a mood and a reason. See `Parameters.timed` for the rows that
+fall in no known burst.
 """
 
 from __future__ import annotations
@@ -11,11 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from recsys.kernels.bursts import update_bursts
-from recsys.parallel import balanced, run
-from recsys.solvers.chance import key
 from recsys.stored import require, require_array, stored
 
-# A burst lasts 2^shift seconds. Longer ones would soak up slow drift, and so predict the future worse.
+# A burst lasts 2^shift seconds. Longer ones would soak up slow drift.
 SHIFTS = (16, 12, 8, 4, 0)
 _TIME_BITS = 34
 _EPOCH = 2.0**32  # added to times, so that the years from 1834 to 2378 fit
@@ -38,11 +36,14 @@ class Bursts:
     effect: np.ndarray
     variance: float  # of an effect that has not been seen
 
-    def find(self, moment: np.ndarray, timed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's effect, and the variance that it leaves unexplained."""
-        place = np.minimum(np.searchsorted(self.keys, moment >> self.shift), len(self.keys) - 1)
-        known = (self.keys[place] == moment >> self.shift) & timed
-        return self.effect[place] * known, np.float32(self.variance) * ~known
+    def find(self, user: np.ndarray, seconds: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's effect, and whether that is known."""
+        if seconds is None:
+            return np.zeros(len(user), np.float32), np.zeros(len(user), bool)
+        keys = moments(user, seconds) >> self.shift
+        place = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        known = (self.keys[place] == keys) & ~np.isnan(seconds)
+        return self.effect[place] * known, known
 
     def spans(self) -> tuple[np.ndarray, np.ndarray]:
         """Each effect's user, and the second since 1970 at which it starts."""
@@ -60,7 +61,7 @@ class BurstEffects:
 
     def __init__(self, shift: int, keys: np.ndarray) -> None:
         self.shift, self.keys = shift, keys
-        self.effect, self.total = np.zeros(len(keys), np.float32), np.zeros(len(keys), np.float32)
+        self.effect, self.total = np.zeros((2, len(keys)), np.float32)
         self.free = len(keys) - len(run_starts(keys >> (_TIME_BITS - shift)))  # each user's sum is fixed
         self.penalty, self.kept, self.variance = _FIXED_PENALTY, 0, 0.0
 
@@ -80,50 +81,51 @@ class BurstEffects:
 
 
 class BurstRows:
-    """Where the bursts of one time scale lie, in rows sorted by `moments`."""
+    """Where the bursts of each time scale lie, among all the rows of some users."""
 
-    def __init__(self, shift: int, moment: np.ndarray, threads: int) -> None:
-        starts = run_starts(moment >> shift)
-        self.shift, self.keys, self.threads = shift, moment[starts] >> shift, threads
-        self.starts = np.append(starts, len(moment)).astype(np.int32)
-        self.firsts = np.append(run_starts(moment[starts] >> _TIME_BITS), len(starts))
-        self.spans = balanced(np.diff(self.starts[self.firsts]) + 8 * np.diff(self.firsts), 1, 2e5, 2e5)
+    def __init__(self, shifts: list[int], moment: np.ndarray) -> None:
+        order = np.argsort(moment, kind="stable")
+        self.order, moment = order.astype(np.min_scalar_type(len(order))), moment[order]
+        self.scales = []
+        for shift in shifts:
+            starts = run_starts(moment >> shift)
+            firsts = run_starts(moment[starts] >> _TIME_BITS)
+            self.scales.append((np.append(firsts, len(starts)), np.append(starts, len(order)).astype(np.int32)))
 
     def update(
         self,
-        effect: np.ndarray,
-        penalty: float,
+        effects: list[np.ndarray],
+        penalties: list[float],
         precision: np.ndarray,
         residual: np.ndarray,
-        rng: np.random.Generator | None,
-    ) -> None:
-        noise, stream = (1.0, key(rng)) if rng else (0.0, 0)
-
-        def work(span: slice) -> None:
-            scratch = np.empty((2, self.firsts[span.stop] - self.firsts[span.start]), np.float32)
-            update_bursts(
-                span.start,
-                span.stop,
-                self.firsts,
-                self.starts,
-                penalty,
-                noise,
-                stream,
-                precision,
-                residual,
-                effect,
-                *scratch,
-            )
-
-        run(work, self.spans, self.threads)
+        stream: int | None,
+    ) -> np.ndarray:
+        """Draw these users' `effects` or, with no `stream`, solve for them. Returns each row's change."""
+        order = self.order.astype(np.intp)
+        left, scratch = residual.take(order), np.empty((2, len(order)), np.float32)
+        precision = precision.take(order) if len(precision) > 1 else np.full(len(order), precision[0])
+        keys = (
+            [0] * len(effects) if stream is None else np.random.default_rng(stream).integers(1 << 62, size=len(effects))
+        )
+        for scale, effect, penalty, key in zip(self.scales, effects, penalties, keys, strict=True):
+            update_bursts(*scale, penalty, float(stream is not None), int(key), precision, left, effect, *scratch)
+        scratch[0][order] = left
+        return residual - scratch[0]
 
 
 def run_starts(values: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
 
 
+def burst_keys(moment: np.ndarray, shifts: list[int]) -> list[np.ndarray]:
+    """The `Bursts.keys` of these `moments`, for each shift."""
+    moment = np.sort(moment)
+    return [keys[run_starts(keys)] for keys in (moment >> shift for shift in shifts)]
+
+
 def burst_counts(moment: np.ndarray) -> np.ndarray:
-    """The number of users, of bursts at each of `SHIFTS`, and of rows, given sorted `moments`."""
+    """The number of users, of bursts at each of `SHIFTS`, and of rows, among these `moments`."""
+    moment = np.sort(moment)
     differing = moment[1:] ^ moment[:-1]
     return np.array([*(1 + np.count_nonzero(differing >= 1 << shift) for shift in (_TIME_BITS, *SHIFTS)), len(moment)])
 

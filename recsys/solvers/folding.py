@@ -38,11 +38,11 @@ def _latent(
     """(targets, precisions) of rows that each belong to their own `draw`."""
     latent, precision = link.internal(y), weight.copy()
     if link.kind == "binary":
-        logistic_latent(key(rng) if rng else 0, 0, float(bool(rng)), latent.copy(), score, weight, latent, precision)
+        logistic_latent(key(rng) if rng else 0, float(bool(rng)), latent.copy(), score, weight, latent, precision)
     elif link.kind == "ordinal":
         assert rng is not None
         level = np.searchsorted((link.levels[1:] + link.levels[:-1]) / 2, y) + draw * (len(link.levels) + 1)
-        ordinal_latent(key(rng), 0, level.astype(np.uint16), outer_cuts(link), score, weight, weight.copy(), latent)
+        ordinal_latent(key(rng), level.astype(np.uint16), outer_cuts(link), score, weight, weight.copy(), latent)
     elif rng:
         precision /= link.noise[draw]
     return latent, precision
@@ -59,7 +59,7 @@ def _rest(parameters: Parameters, b: int, rows: Rows) -> tuple[Array, Array]:
     sums = aligned(len(slots), width)
     assert isinstance(parameters.terms, FactorTerms)
     score = parameters.terms.scores(
-        slots, entries, table.w.reshape(1, -1), table.V.reshape(1, draws * size, width), 1, sums
+        slots, entries, table.w.reshape(1, -1), table.V.reshape(1, draws * size, width), sums
     )
     return (score.reshape(draws, -1) + parameters.w0[:, None] + parameters.time_effects(rows)[0]).ravel(), sums
 

@@ -1,97 +1,104 @@
-"""Likelihoods for the sweeps: each turns the rows into Gaussian targets with precisions."""
+"""Likelihoods for the sweeps: each turns some rows into Gaussian targets with precisions."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from recsys.kernels.jit import Array
 from recsys.kernels.latent import cut_slopes, logistic_latent, ordinal_latent
-from recsys.parallel import run, spans
-from recsys.solvers.chance import key
 from recsys.solvers.link import Link
 
-_ROWS_PER_TASK = 1 << 15
 _FAR = 1e4
+_ONE = np.ones(1, np.float32)
+
+
+class Observation(NamedTuple):
+    """Each row as a normal observation of its score."""
+
+    latent: Array
+    precision: Array  # of each row, or a single one for all
+    log_loss: float  # summed
+
+    def sums(self, residual: Array) -> Array:
+        """Of the precisions, of the weighted residuals and of the log losses."""
+        if len(self.precision) == 1:
+            return np.array([self.precision[0] * len(residual), self.precision[0] * residual.sum(), self.log_loss])
+        return np.array([self.precision.sum(), self.precision @ residual, self.log_loss])
 
 
 class Likelihood:
-    """After `observe`, each row is a normal observation `latent` of its score, with `precision`.
+    """The targets of some rows. Nothing here changes, so any number of chains can share them.
 
-    The link is learned in two steps, so that rows on several machines can add up their `evidence`.
+    The link is learned in two steps, so that parts of the rows can add up their `evidence`.
     """
 
-    def __init__(self, link: Link, y: np.ndarray, weight: np.ndarray, threads: int) -> None:
-        self.weight, self.threads = weight, threads
-        self.precision = weight
-        self.spans = spans(len(y), _ROWS_PER_TASK)
-        self.latent = link.internal(y)
+    def __init__(self, link: Link, y: Array, weight: Array | None) -> None:
+        self.y, self.weight = link.internal(y), _ONE if weight is None else weight.astype(np.float32)
 
-    def evidence(self, link: Link, score: np.ndarray) -> np.ndarray:
+    @property
+    def weights(self) -> Array:
+        return self.weight if len(self.weight) > 1 else np.full(len(self.y), self.weight[0])
+
+    def evidence(self, link: Link, score: Array) -> Array:
         """Sums over the rows, for `next_link`."""
         return np.zeros(0)
 
     @staticmethod
-    def next_link(link: Link, evidence: np.ndarray, weight: float, rng: np.random.Generator | None) -> Link:
+    def next_link(link: Link, evidence: Array, weight: float, rng: np.random.Generator | None) -> Link:
         return link
 
-    def observe(self, link: Link, score: np.ndarray, rng: np.random.Generator | None) -> float:
-        """Draw what is latent or, with no `rng`, take its mean. Returns the rows' summed log loss."""
+    def observe(self, link: Link, score: Array, stream: int | None) -> Observation:
+        """Draw what is latent or, with no random `stream`, take its mean."""
         raise NotImplementedError
 
     @staticmethod
-    def loss(link: Link, evidence: np.ndarray, log_loss: float, weight: float) -> float:
+    def loss(link: Link, evidence: Array, log_loss: float, weight: float) -> float:
         """The mean log loss or the RMSE."""
         return log_loss / weight
 
 
 class Gaussian(Likelihood):
-    def evidence(self, link: Link, score: np.ndarray) -> np.ndarray:
-        def work(span: slice) -> float:
-            error = self.latent[span] - score[span]
-            return float((error * self.weight[span]) @ error)
-
-        return np.array([sum(map(work, self.spans))])
+    def evidence(self, link: Link, score: Array) -> Array:
+        error = self.y - score
+        return np.array([float((error * self.weight) @ error)])
 
     @staticmethod
-    def next_link(link: Link, evidence: np.ndarray, weight: float, rng: np.random.Generator | None) -> Link:
+    def next_link(link: Link, evidence: Array, weight: float, rng: np.random.Generator | None) -> Link:
         variance = (evidence + 0.1) / (2 * rng.gamma(0.5 + weight / 2) if rng else weight)
         return replace(link, noise=np.maximum(variance, 1e-5).astype(np.float32))
 
-    def observe(self, link: Link, score: np.ndarray, rng: np.random.Generator | None) -> float:
-        if rng:
-            self.precision = self.weight / link.noise
-        return 0.0
+    def observe(self, link: Link, score: Array, stream: int | None) -> Observation:
+        return Observation(self.y, self.weight if stream is None else self.weight / link.noise, 0.0)
 
     @staticmethod
-    def loss(link: Link, evidence: np.ndarray, log_loss: float, weight: float) -> float:
+    def loss(link: Link, evidence: Array, log_loss: float, weight: float) -> float:
         return link.spread * float(np.sqrt(evidence[0] / weight))
 
 
-def outer_cuts(link: Link) -> np.ndarray:
+def outer_cuts(link: Link) -> Array:
     """Each draw's cut points, between two that nothing passes."""
-    return np.pad(link.cuts, [(0, 0), (1, 1)], constant_values=[(0, 0), (-_FAR, _FAR)]).ravel()
+    cuts = np.empty((len(link.cuts), link.cuts.shape[1] + 2), np.float32)
+    cuts[:, 0], cuts[:, 1:-1], cuts[:, -1] = -_FAR, link.cuts, _FAR
+    return cuts.ravel()
 
 
 class Ordinal(Likelihood):
     """The ordered probit (Albert and Chib 1993)."""
 
-    def __init__(self, link: Link, y: np.ndarray, weight: np.ndarray, threads: int) -> None:
-        super().__init__(link, y, weight, threads)
-        self.level = np.concatenate([np.searchsorted(link.levels, y[span]).astype(np.uint16) for span in self.spans])
+    def __init__(self, link: Link, y: Array, weight: Array | None) -> None:
+        super().__init__(link, y[:0], weight)
+        self.y = sum((y > level for level in link.levels[:-1]), np.zeros(len(y), np.uint16))
 
-    def evidence(self, link: Link, score: np.ndarray) -> np.ndarray:
-        cuts = outer_cuts(link)
-
-        def work(span: slice) -> np.ndarray:
-            sums, scratch = np.zeros((len(cuts) - 1, 5)), np.empty((2, span.stop - span.start), np.float32)
-            cut_slopes(self.level[span], cuts, score[span], self.weight[span], scratch[0], scratch[1], sums)
-            return sums
-
-        return np.sum(run(work, self.spans, self.threads), axis=0)
+    def evidence(self, link: Link, score: Array) -> Array:
+        sums, scratch = np.zeros((len(link.levels), 5)), np.empty((2, len(score)), np.float32)
+        cut_slopes(self.y, outer_cuts(link), score, self.weights, scratch[0], scratch[1], sums)
+        return sums
 
     @staticmethod
-    def next_link(link: Link, evidence: np.ndarray, weight: float, rng: np.random.Generator | None) -> Link:
+    def next_link(link: Link, evidence: Array, weight: float, rng: np.random.Generator | None) -> Link:
         """Draw the cuts from the Laplace approximation to their conditional, with the latent values
         integrated out: given those, a cut could move only as far as the gap between two rows."""
         assert rng is not None
@@ -105,40 +112,27 @@ class Ordinal(Likelihood):
         cuts = cuts[0] + step[0] + np.cumsum([0, *np.maximum(np.diff(cuts + step), 1e-3)])
         return replace(link, cuts=cuts.astype(np.float32)[None])
 
-    def observe(self, link: Link, score: np.ndarray, rng: np.random.Generator | None) -> float:
-        assert rng is not None
-        cuts, stream = outer_cuts(link), key(rng)
-
-        def work(span: slice) -> float:
-            scratch = np.empty(span.stop - span.start, np.float32)
-            return ordinal_latent(
-                stream, span.start, self.level[span], cuts, score[span], self.weight[span], scratch, self.latent[span]
-            )
-
-        return sum(run(work, self.spans, self.threads))
+    def observe(self, link: Link, score: Array, stream: int | None) -> Observation:
+        assert stream is not None
+        scratch, latent = np.empty((2, len(score)), np.float32)
+        loss = ordinal_latent(stream, self.y, outer_cuts(link), score, self.weights, scratch, latent)
+        return Observation(latent, self.weight, loss)
 
 
 class Logistic(Likelihood):
-    def __init__(self, link: Link, y: np.ndarray, weight: np.ndarray, threads: int) -> None:
-        super().__init__(link, y, weight, threads)
-        self.label, self.precision = self.latent.copy(), weight.copy()
+    def observe(self, link: Link, score: Array, stream: int | None) -> Observation:
+        latent, precision = np.empty((2, len(score)), np.float32)
+        noise = float(stream is not None)
+        loss = logistic_latent(stream or 0, noise, self.y, score, self.weights, latent, precision)
+        return Observation(latent, precision, loss)
 
-    def observe(self, link: Link, score: np.ndarray, rng: np.random.Generator | None) -> float:
-        noise, stream = (1.0, key(rng)) if rng else (0.0, 0)
-
-        def work(span: slice) -> float:
-            return logistic_latent(
-                stream,
-                span.start,
-                noise,
-                self.label[span],
-                score[span],
-                self.weight[span],
-                self.latent[span],
-                self.precision[span],
-            )
-
-        return sum(run(work, self.spans, self.threads))
+    def scale_evidence(self, linear: Array, pairs: Array, score: Array) -> Array:
+        """(4, 3): the information and the slope in a shift of the scores, in a factor on their linear
+        part and in one on their pair part."""
+        parts = np.stack([np.ones_like(linear), linear, pairs])
+        chance = 1 / (1 + np.exp(-np.clip(score, -30, 30)))
+        rows = np.vstack([parts * (self.weight * chance * (1 - chance)), self.weight * (self.y - chance)])
+        return (rows @ parts.T).astype(np.float64)
 
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {"gaussian": Gaussian, "ordinal": Ordinal, "binary": Logistic}

@@ -2,138 +2,156 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from recsys.data.encoded import Layout, Rows
-from recsys.data.sparse import Sparse
+from recsys.data.sparse import offsets
 from recsys.kernels.grouping import group
-from recsys.kernels.jit import Array, aligned
+from recsys.kernels.jit import Array
 from recsys.kernels.solve import Gaussians, Targets
-from recsys.parallel import balanced, run
-from recsys.solvers.bursts import BurstRows, burst_counts, moments, useful_shifts
-from recsys.solvers.likelihoods import LIKELIHOODS
+from recsys.parallel import balanced, run, spans
+from recsys.solvers.bursts import BurstRows, burst_counts, burst_keys, moments, useful_shifts
 from recsys.solvers.link import Link
+from recsys.solvers.parts import Part
 from recsys.solvers.penalties import Penalties
 from recsys.solvers.priors import History, histories
 from recsys.solvers.sets import FeatureSet
-from recsys.solvers.sweeps import Overview, Sweeps, scale_evidence
-from recsys.solvers.terms import NO_SUMS, FactorTerms
+from recsys.solvers.sweeps import Overview, Sweeps
+
+_PART_ROWS = 36_000  # few enough for a part's arrays to stay in the second-level cache
 
 
-def by_user(rows: Rows, threads: int = 1) -> tuple[Rows, Array | None]:
-    """The rows by user, so that neighbours share a vector, and by time; and their `moments`."""
-    if not rows.index.size:
-        return rows, None
-    indptr, order = group(rows.index[:, 0], int(rows.index[:, 0].max()) + 1)
-    if (seconds := rows.seconds) is None:
-        return rows.take(order), None
-    moment = np.empty(len(rows), np.int64)
+class SweepRows:
+    """Training rows, in parts of whole users and arranged by feature. Fits can share them in turn."""
 
-    def sort(users: slice) -> None:
-        span = slice(indptr[users.start], indptr[users.stop])
-        unsorted = moments(rows.index[order[span], 0], seconds[order[span]])
-        within = np.argsort(unsorted, kind="stable")
-        moment[span], order[span] = unsorted[within], order[span][within]
+    def __init__(
+        self, layout: Layout, rows: Rows, link: Link, rank: int, history: bool, sampled: bool, threads: int
+    ) -> None:
+        self.bursts: list[tuple[BurstRows, list[slice]]] = []
+        starts, (features, keys) = layout.starts, self._make_parts(layout, rows, link, rank, sampled, threads)
 
-    run(sort, balanced(np.diff(indptr), threads, 1e5, 1e5), threads)
-    return replace(rows, seconds=None).take(order), moment
+        def feature_set(b: int) -> FeatureSet:
+            size = starts[b + 1] - starts[b]
+            if b < len(layout.blocks):
+                return FeatureSet.of_block(b, features.index, starts[b], size, rank, threads)
+            entries = features.entries._replace(column=features.entries.column - starts[b])
+            return FeatureSet.of_entries(entries, features.index, starts[b], size, rank, threads)
 
-
-class Scorer:
-    """Training rows as slots, and the parts of their scores."""
-
-    def __init__(self, layout: Layout, rows: Rows, rank: int, threads: int) -> None:
-        self.terms, self.threads = FactorTerms(rank), threads
-        with np.errstate(over="ignore"):
-            small = rows.targets.astype(np.float16)  # holds stars and clicks exactly, in a quarter of the memory
-        self.y, self.weight = small if np.array_equal(small, rows.targets) else rows.targets, rows.weights
-        self.slots, self.entries = layout.slots(rows)
-
-    def scores(self, w: Array, V: Array) -> Array:
-        return self.terms.scores(self.slots, self.entries, w[None], V[None], self.threads)[0]
-
-    def linear(self, w: Array) -> Array:
-        return self.scores(w, aligned(len(w), 0))
-
-    def own_sums(self) -> Array:
-        """Room for `Targets.sums`."""
-        return aligned(len(self.y), self.terms.width) if len(self.entries.column) else NO_SUMS
-
-    def targets(self, value: Array, precision: Array, sums: Array, w: Array, V: Array) -> Targets:
-        """`value`, which is changed in place, is the latent target less the intercept and time effects."""
-        if len(sums):
-            no_blocks = np.zeros((len(self.y), 0), np.int32)
-            value -= self.terms.scores(no_blocks, self.entries, w[None], V[None], self.threads, sums)[0]
-        return Targets(value, precision, sums)
-
-
-class SweepRows(Scorer):
-    """Training rows, arranged by feature. Several fits can share them."""
-
-    def __init__(self, layout: Layout, rows: Rows, rank: int, history: bool, threads: int) -> None:
-        rows, moment = by_user(rows, threads)
-        self.bursts = (
-            []
-            if moment is None
-            else [BurstRows(shift, moment, threads) for shift in useful_shifts(burst_counts(moment))]
-        )
-        del moment
-        super().__init__(layout, rows, rank, threads)
-        met, starts = histories(layout, rows, history), layout.starts
-        rows = Rows(np.zeros((len(rows), 0), np.int32), rows.entries, weight=rows.weight)  # frees the sorted copies
-        self.sets = [
-            FeatureSet.of_block(b, self.slots, starts[b], len(block), rank, threads)
-            for b, block in enumerate(layout.blocks)
-        ]
-        if len(rows.entries.column):
-            self.sets.append(
-                FeatureSet.of_entries(rows.entries, self.slots, starts[-2], starts[-1] - starts[-2], rank, threads)
-            )
-        for b, mine in enumerate(met):
-            # With no repeated pair, a history is what the other block's set holds already.
-            if mine and mine.columns.size == len(rows):
-                indptr, _, nothing, partners = self.sets[1 - b].members
-                met[b] = History.of(Sparse(indptr, partners.ravel(), nothing), mine.length, starts[b])
-        features = len(layout.blocks) + float(rows.entries.value @ rows.entries.value) / len(rows)
-        masses = [each.mass(rows.weight) for each in self.sets]
-        keys = {bursts.shift: bursts.keys for bursts in self.bursts}
+        self.sets = run(feature_set, range(len(layout.blocks) + bool(len(rows.entries.column))), threads)
+        met: list[History | None] = [None] * len(layout.blocks)
+        if history:
+            met = histories(run(lambda each: each.partners(starts[-2]), self.sets[:2], threads), starts)
+        weighted = any(part.weighted for part in self.parts)
+        weight = np.concatenate([part.likelihood.weights for part in self.parts]) if weighted else None
+        self.uneven = weighted or link.kind == "binary"  # whether rows differ in precision
+        self.sums = self.parts[0].own_sums(len(rows), len(self.sets) > len(layout.blocks))
         self.overview = Overview(
-            layout, rank, threads, float(self.weight.sum(dtype=np.float64)), masses, met, features, keys
+            layout,
+            rank,
+            threads,
+            len(rows) if weight is None else float(weight.sum(dtype=np.float64)),
+            [each.mass(weight) for each in self.sets],
+            met,
+            len(layout.blocks) + float(rows.entries.value @ rows.entries.value) / len(rows),
+            keys,
         )
+
+    def _make_parts(
+        self, layout: Layout, rows: Rows, link: Link, rank: int, sampled: bool, threads: int
+    ) -> tuple[Rows, dict[int, Array]]:
+        """Returns the rows' slots, in the parts' order, and `Overview.burst_keys`."""
+        features, order = Rows(rows.index, rows.entries), np.arange(0 if layout.blocks else len(rows))
+        self.spans = spans(len(rows), _PART_ROWS)
+        if layout.blocks:
+            indptr, order = group(rows.index[:, 0], len(layout.blocks[0]))
+            edges = [indptr[[s.start, s.stop]].tolist() for s in balanced(np.diff(indptr), 1, _PART_ROWS, _PART_ROWS)]
+            self.spans = [slice(start, stop) for start, stop in edges if start < stop]
+            features = features.take(order, threads)
+        features = Rows(*layout.slots(features))
+
+        def part(span: slice) -> Part:
+            weight = None if rows.weight is None else rows.weight.take(order[span])
+            return Part(features.span(span), rows.targets.take(order[span]), weight, link, rank, sampled)
+
+        self.parts = run(part, self.spans, threads)
+        return features, {} if rows.seconds is None else self._find_bursts(rows.seconds, order, threads)
+
+    def _find_bursts(self, seconds: Array, order: Array, threads: int) -> dict[int, Array]:
+        """Give each part its bursts, and their place among all; returns the keys of those, by shift."""
+
+        def moment(p: int) -> Array:
+            return moments(self.parts[p].slots[:, 0], seconds.take(order[self.spans[p]]))
+
+        def bursts(p: int) -> tuple[BurstRows, list[Array]]:
+            return BurstRows(shifts, unsorted := moment(p)), burst_keys(unsorted, shifts)
+
+        parts = range(len(self.parts))
+        shifts = useful_shifts(np.sum(run(lambda p: burst_counts(moment(p)), parts, threads), axis=0))
+        if not shifts:
+            return {}
+        found, keys = zip(*run(bursts, parts, threads), strict=True)
+        by_shift = list(zip(*keys, strict=True))
+        starts = [offsets([len(piece) for piece in pieces]) for pieces in by_shift]
+        self.bursts = [(found[p], [slice(*each[p : p + 2]) for each in starts]) for p in parts]
+        return dict(zip(shifts, map(np.concatenate, by_shift), strict=True))
 
 
 class LocalSweeps(Sweeps):
-    def __init__(self, rows: SweepRows, link: Link, penalties: Penalties | None, seed: int) -> None:
-        super().__init__(rows.overview, link, penalties, seed)
-        self.rows, self.sums = rows, rows.own_sums()
-        self.likelihood = LIKELIHOODS[link.kind](link, rows.y, rows.weight, rows.threads)
-        self.targets: Targets | None = None
-        self.offset = np.zeros(len(rows.y), np.float32)  # the intercept and the time effects
+    def __init__(self, rows: SweepRows, link: Link, penalties: Penalties | None, seed: int, timed: bool) -> None:
+        super().__init__(rows.overview, link, penalties, seed, timed)
+        count, self.rows = rows.spans[-1].stop, rows
+        self.targets = Targets(
+            np.empty(count, np.float32), np.empty(count if rows.uneven else 1, np.float32), rows.sums
+        )
+        self.time_effects = np.zeros(count if timed else 0, np.float32)
+
+    def _each(self, work: Callable[[int, Part, slice], Any]) -> list[Any]:
+        """`work(number, part, its rows)` for each part."""
+        rows = self.rows
+        return run(lambda p: work(p, rows.parts[p], rows.spans[p]), range(len(rows.parts)), self.overview.threads)
+
+    def _total(self, work: Callable[[int, Part, slice], Array]) -> Array:
+        return np.sum(self._each(work), axis=0)
+
+    def _offset(self, span: slice) -> Any:
+        return self.time_effects[span] + np.float32(self.w0) if self.bursts else np.float32(self.w0)
 
     def _explain_rows(self) -> float:
-        rows, likelihood, weight = self.rows, self.likelihood, self.overview.weight
-        self.targets = None
-        score = rows.scores(self.w, self.V)
+        (value, precision, _), weight, w, V = self.targets, self.overview.weight, self.w, self.V
         if self._rescales:
-            linear = rows.linear(self.w)
-            step = self._rescale(scale_evidence(linear, score - linear, score + self.offset, rows.y, rows.weight))
-            self.offset += step[0]
-            score += step[1] * linear + step[2] * (score - linear)
-        whole = np.add(self.offset, score, out=self.offset)
-        evidence = likelihood.evidence(self.link, whole)
+            self._rescale(self._total(lambda _, part, span: part.scale_evidence(w, V, self._offset(span))))
+
+        def score(_: int, part: Part, span: slice) -> Array:
+            value[span] = part.scores(w, V)
+            return part.likelihood.evidence(self.link, value[span] + self._offset(span))
+
+        def observe(p: int, part: Part, span: slice) -> Array:
+            """Turn each row's score into the target that its features should meet."""
+            whole = value[span] + self._offset(span)
+            seen = part.likelihood.observe(self.link, whole, streams[p])
+            residual = np.subtract(seen.latent, whole, out=whole)
+            if self.bursts:
+                bursts, own = self.rows.bursts[p]
+                effects = [each.effect[theirs] for each, theirs in zip(self.bursts, own, strict=True)]
+                moved = bursts.update(effects, penalties, seen.precision, residual, streams[p])
+                self.time_effects[span] += moved
+                residual -= moved
+            value[span] += residual
+            precision[span if self.rows.uneven else slice(1)] = seen.precision
+            return seen.sums(residual)
+
+        evidence, likelihood = self._total(score), self.rows.parts[0].likelihood
         self.link = likelihood.next_link(self.link, evidence, weight, self.rng)
-        loss = likelihood.loss(self.link, evidence, likelihood.observe(self.link, whole, self.rng), weight)
-        residual, precision = np.subtract(likelihood.latent, whole, out=whole), likelihood.precision
-        residual -= np.float32(self._move_intercept(float(precision.sum()), float(precision @ residual)))
-        for layout, effects in zip(rows.bursts, self.bursts, strict=True):
-            layout.update(effects.effect, effects.penalty, precision, residual, self.rng)
-        target = np.add(residual, score, out=score)
-        np.subtract(likelihood.latent, target, out=self.offset)
-        self.targets = rows.targets(target, precision, self.sums, self.w, self.V)
-        return loss
+        streams, penalties = [self._stream() for _ in self.rows.parts], [each.penalty for each in self.bursts]
+        mass, pull, log_loss = self._total(observe)
+        value -= np.float32(self._move_intercept(mass, pull))
+        return likelihood.loss(self.link, evidence, log_loss, weight)
 
     def _update_set(self, number: int, prior: Gaussians, noise: float, keep: float, key: int) -> None:
-        assert self.targets is not None
+        value, _, sums = self.targets
+        if number == 0 and len(sums):
+            self._each(lambda _, part, span: part.set_own_aside(value[span], sums[span], self.w, self.V))
         self.rows.sets[number].update(self.targets, prior, self.w, self.V, noise, keep, key)

@@ -15,21 +15,22 @@ from recsys.data.encoded import Layout, Rows
 from recsys.data.sparse import Sparse
 from recsys.kernels.jit import Array, aligned
 from recsys.parallel import run, spans
-from recsys.solvers.bursts import Bursts, moments
+from recsys.solvers.bursts import Bursts
 from recsys.solvers.link import Link
 from recsys.solvers.priors import BlockPrior, with_intercept
-from recsys.solvers.terms import Terms
+from recsys.solvers.terms import FactorTerms, Terms
 from recsys.stored import require, require_array, stored
 
 _CELLS_PER_TASK = 1 << 20  # rows × draws
 _COMPACT_BYTES = 1 << 24
+Summary = Callable[[Link, Array, Array], Array]  # of the (draws, rows) scores and the rows' extra variances
 
 
 @stored
 @dataclass(frozen=True, eq=False)
 class Table:
     w: Array  # (draws, slots)
-    V: Array  # (draws, slots, width)
+    V: Array  # (draws, slots, width); float16 in the main table of MCMC
 
     @classmethod
     def zeros(cls, draws: int, slots: int, width: int) -> Table:
@@ -43,7 +44,7 @@ class Table:
         return self.w.shape[1]
 
     def take(self, slots: Array) -> Table:
-        return Table(self.w.take(slots, axis=1), self.V.take(slots, axis=1))
+        return Table(self.w.take(slots, axis=1), self.V.take(slots, axis=1).astype(np.float32, copy=False))
 
     def put(self, slots: Array | slice, other: Table) -> None:
         self.w[:, slots], self.V[:, slots] = other.w, other.V
@@ -59,9 +60,9 @@ class Table:
             out.V[:, rows] += term.V * x[:, None]
         return out
 
-    def check_shape(self, draws: int, slots: int | None, width: int) -> None:
-        require_array(self.w, np.float32, (draws, slots), "weights")
-        require_array(self.V, np.float32, (draws, len(self), width), "factors")
+    def check_shape(self, draws: int, width: int, dtype: type = np.float32) -> None:
+        require_array(self.w, np.float32, (draws, None), "weights")
+        require_array(self.V, dtype, (draws, len(self), width), "factors")
 
 
 @stored
@@ -105,6 +106,9 @@ class Parameters:
     blocks: list[BlockParameters]
     bursts: list[Bursts] = field(default_factory=list)
     added: Table | None = None  # further slots, so that folding in never copies `table`
+    # Time effects take up some of what ids and features would explain, which costs accuracy wherever
+    # the effect is unknown. So they have a model of their own, for the rows that fall in a known burst.
+    timed: Parameters | None = None
 
     @classmethod
     def view(
@@ -113,6 +117,13 @@ class Parameters:
         """A solver's present state, sharing its arrays."""
         blocks = [BlockParameters.of(prior, start) for prior, start in zip(priors, layout.starts, strict=False)]
         return cls(terms, link, np.array([w0], np.float32), Table(w[None], V[None]), layout.starts[-2], blocks)
+
+    def with_time(self, timed: Parameters | None = None) -> Parameters:
+        return replace(self, timed=timed)
+
+    def changed(self, change: Callable[[Parameters], Parameters]) -> Parameters:
+        """With `change` made both to this model and to the timed one."""
+        return change(self).with_time(self.timed and change(self.timed))
 
     @property
     def draws(self) -> int:
@@ -174,15 +185,17 @@ class Parameters:
     def time_effects(self, rows: Rows) -> tuple[Array, Array]:
         """Each row's sum of time effects, and the variance of those that are unknown."""
         effect, variance = np.zeros((2, len(rows)), np.float32)
-        if self.bursts and rows.seconds is not None:
-            moment, timed = moments(rows.index[:, 0], rows.seconds), ~np.isnan(rows.seconds)
-            for bursts in self.bursts:
-                found, unknown = bursts.find(moment, timed)
-                effect += found
-                variance += unknown
-        else:
-            variance += sum(bursts.variance for bursts in self.bursts)
+        for bursts in self.bursts:
+            found, known = bursts.find(rows.index[:, 0], rows.seconds)
+            effect += found
+            variance += np.float32(bursts.variance) * ~known
         return effect, variance
+
+    def is_timed(self, rows: Rows) -> Array:
+        """Which rows the timed model predicts."""
+        if self.timed is None:
+            return np.zeros(len(rows), bool)
+        return self.timed.bursts[0].find(rows.index[:, 0], rows.seconds)[1]
 
     def scores(self, rows: Rows) -> tuple[Array, Array]:
         """The (draws, rows) raw scores, and each row's variance from what the model has not seen."""
@@ -206,15 +219,26 @@ class Parameters:
             scores += offset
         return scores, extra
 
-    def summarise(self, rows: Rows, summary: Callable[[Array, Array], Array], threads: int) -> Array:
-        """`summary(scores, extra)` for rows in bounded chunks, joined along its last axis."""
+    def summarise(self, rows: Rows, summary: Summary, threads: int) -> Array:
+        """The `summary` of the rows in bounded chunks, joined along its last axis."""
+
+        def work(span: slice) -> Array:
+            chunk = rows.span(span)
+            timed = self.is_timed(chunk)
+            if self.timed is None or not timed.any():
+                return summary(self.link, *self.scores(chunk))
+            order = np.argsort(timed, kind="stable")
+            shares = zip((self, self.timed), np.split(order, [len(chunk) - timed.sum()]), strict=True)
+            parts = [summary(each.link, *each.scores(chunk.take(own))) for each, own in shares if len(own)]
+            joined = np.concatenate(parts, axis=-1)
+            joined[..., order] = joined.copy()
+            return joined
+
         size = min(_CELLS_PER_TASK // self.draws, 1 << 16, max(len(rows) // threads + 1, 1 << 12))
-        chunks = spans(len(rows), size) or [slice(0, 0)]
-        parts = run(lambda span: summary(*self.scores(rows.span(span))), chunks, threads)
-        return np.concatenate(parts, axis=-1)
+        return np.concatenate(run(work, spans(len(rows), size) or [slice(0, 0)], threads), axis=-1)
 
     def mean(self, rows: Rows, threads: int) -> Array:
-        return self.summarise(rows, self.link.mean, threads)
+        return self.summarise(rows, Link.mean, threads)
 
     def with_cold_variance(self, layout: Layout, rows: Rows) -> Parameters:
         """Measure, on some training rows, how far scores move when an entity is treated as new."""
@@ -246,12 +270,10 @@ class Parameters:
         require(self.own >= 0 and features >= 0, "feature count")
         self.terms.check_slots(features)
         width = self.terms.width
-        for table in (
-            self.table,
-            *filter(lambda t: t is not None, [self.added]),
-            *(block.effects for block in self.blocks),
-        ):
-            table.check_shape(self.draws, None, width)  # type: ignore[union-attr]
+        is_half = self.table.V.dtype == np.float16 and isinstance(self.terms, FactorTerms)
+        self.table.check_shape(self.draws, width, np.float16 if is_half else np.float32)
+        for table in [block.effects for block in self.blocks] + ([] if self.added is None else [self.added]):
+            table.check_shape(self.draws, width)
         for block in self.blocks:
             require_array(block.slot, np.int32, (None,), "entity slots")
             require(
@@ -261,3 +283,10 @@ class Parameters:
             require_array(block.precision, np.float32, (self.draws, width + 1, width + 1), "prior")
             require(0 <= block.variance < 1e30 and 0 < block.typical_mass < np.inf, "prior")
         require(self.blocks or not self.bursts, "time effects")
+        if timed := self.timed:
+            require(timed.bursts and not timed.timed and not self.bursts, "time effects")
+            require(timed._outline() == self._outline(), "time effects")
+
+    def _outline(self) -> tuple[object, ...]:
+        blocks = [(block.slot.tobytes(), len(block.effects)) for block in self.blocks]
+        return self.terms, self.link.kind, self.link.levels.tobytes(), self.own, self.table.V.shape, self.slots, blocks

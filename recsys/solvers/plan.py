@@ -4,20 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from recsys.data import splits
 from recsys.data.encoded import Layout, Rows
-from recsys.data.ids import distinct
+from recsys.data.ids import distinct, pair_keys
 from recsys.solvers.descent import Descent, Momentum
 from recsys.solvers.link import Link
 from recsys.solvers.local_sweeps import LocalSweeps, SweepRows
 from recsys.solvers.parameters import Parameters
 from recsys.solvers.penalties import Penalties
 from recsys.solvers.schedule import Feed, Schedule, shard_count
-from recsys.solvers.sweeps import Sweeps
+from recsys.solvers.sweeps import Chains
 from recsys.solvers.terms import Terms
 from recsys.solvers.training import Outcome, Solver, Trace, Watch, choose_penalties, optimise, sample
 
@@ -83,7 +84,7 @@ class InMemory:
         if held is None or not count / 4 <= held.sum() <= len(rows) / 2:
             unit = np.arange(len(rows))
             if rows.index.size:  # a repeated pair stays on one side
-                unit = distinct(rows.index[:, 0].astype(np.int64) << 32 | rows.index[:, 1])[0]
+                unit = distinct(pair_keys(*rows.index.T))[0]
             held = splits.leading(splits.shuffled_rank(unit, seed), count)
         if held.all():
             return None
@@ -93,8 +94,10 @@ class InMemory:
         if plan.solver == "sgd":
             shards = shard_count(len(self.rows), plan.threads)
             return descents(plan, Schedule(plan.layout, self.rows, plan.link, shards, plan.history, plan.seed))
-        rows = SweepRows(plan.layout, self.rows, plan.terms.rank, plan.history, plan.threads)
-        return lambda penalties: LocalSweeps(rows, plan.link, penalties, plan.seed)
+        rows = SweepRows(
+            plan.layout, self.rows, plan.link, plan.terms.rank, plan.history, plan.solver == "mcmc", plan.threads
+        )
+        return lambda penalties: Chains(partial(LocalSweeps, rows, plan.link, penalties, plan.seed))
 
     def sample(self) -> Rows:
         return self.rows.take(np.linspace(0, len(self.rows) - 1, min(len(self.rows), 1000)).astype(int))
@@ -119,7 +122,7 @@ class Fit:
 
 def snapshot(solver: Solver, outcome: Outcome) -> Fit:
     momentum = solver.momentum() if isinstance(solver, Descent) else None
-    return Fit(solver.parameters().copy(), outcome.trace, outcome.epochs, outcome.penalties, momentum)
+    return Fit(solver.parameters().changed(Parameters.copy), outcome.trace, outcome.epochs, outcome.penalties, momentum)
 
 
 def _select(source: Source, plan: Plan, watch: Watch, keep: bool) -> tuple[Outcome, Fit | None]:
@@ -183,7 +186,9 @@ def train(source: Source, plan: Plan, validation: Rows | None = None) -> Fit:
     watch = None if validation is None else plan.watch(validation)
     if plan.solver != "mcmc":
         return _optimised(source, plan, watch)
-    chain = source.solvers(plan)(None)
-    assert isinstance(chain, Sweeps)
-    parameters, trace = sample(chain, plan.epochs, plan.burn_in, plan.draws, watch)
-    return Fit(parameters.with_cold_variance(plan.layout, source.sample()), trace, plan.epochs)
+    chains = source.solvers(plan)(None)
+    assert isinstance(chains, Chains)
+    parameters, trace = sample(chains, plan.epochs, plan.burn_in, plan.draws, watch)
+    del chains
+    rows = source.sample()
+    return Fit(parameters.changed(lambda each: each.with_cold_variance(plan.layout, rows)), trace, plan.epochs)

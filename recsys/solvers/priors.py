@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.data.encoded import Block, Layout, Rows
+from recsys.data.encoded import Block
 from recsys.data.sparse import Sparse, offsets
 from recsys.kernels.jit import LANES, aligned
 from recsys.kernels.regress import regress
@@ -197,11 +197,9 @@ class FieldPrior:
         return Gaussians(self.mean, np.stack([s.precision for s in self.spreads]), self.kind, self.strength)
 
 
-def histories(layout: Layout, rows: Rows, wanted: bool) -> list[History | None]:
-    """Each block's `history` argument: SVD++'s implicit feedback (Koren 2008), and its flip."""
-    if not wanted or len(layout.blocks) != 2:
-        return [None] * len(layout.blocks)
-    users, items = map(len, layout.blocks)
-    seen = Sparse.of_pairs(rows.index[:, 0], rows.index[:, 1], np.ones(len(rows), np.float32), (users, items))
-    raters = seen.transpose(items)
-    return [History.of(raters, seen.counts), History.of(seen, raters.counts)]
+def histories(met: list[Sparse], bases: list[int]) -> list[History | None]:
+    """Each block's `history` argument: SVD++'s implicit feedback (Koren 2008), and its flip.
+
+    met[b]: each entity's distinct partners, which are numbered from the other block's base.
+    """
+    return [History.of(met[1 - b], met[b].counts, bases[b]) for b in (0, 1)]

@@ -10,6 +10,7 @@ from typing import Protocol
 import numpy as np
 
 from recsys.data.encoded import Layout, Rows
+from recsys.data.sparse import Sparse
 from recsys.kernels.grouping import count_keys, group, shuffle
 from recsys.kernels.jit import Array
 from recsys.kernels.steps import Batch
@@ -67,7 +68,11 @@ class Schedule:
 
     def __init__(self, layout: Layout, rows: Rows, link: Link, shards: int, history: bool, seed: int) -> None:
         self.shards, self.totals = shards, Totals.of(layout, rows)
-        self.histories = histories(layout, rows, history)
+        self.histories: list[History | None] = [None] * len(layout.blocks)
+        if history:
+            users, items = map(len, layout.blocks)
+            seen = Sparse.of_pairs(rows.index[:, 0], rows.index[:, 1], rows.weights, (users, items))
+            self.histories = histories([seen, seen.transpose(items)], [0, 0])
         self.features_per_row = len(layout.blocks) + len(rows.entries.column) / len(rows)
         order = np.arange(len(rows), dtype=np.int32)
         shuffle(key(np.random.default_rng(seed)), order)

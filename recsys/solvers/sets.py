@@ -7,7 +7,7 @@ import numpy as np
 from recsys.data.sparse import Sparse
 from recsys.kernels.grouping import exclusive_runs, group
 from recsys.kernels.solve import Gaussians, Members, Targets, solve, workspace
-from recsys.parallel import balanced, run
+from recsys.parallel import balanced, gather, run
 
 _LEAST_TASK, _MOST_TASK = 6e6, 2e9  # multiply-adds, roughly
 _NOTHING_SHARED = np.zeros((0, 0, 0), np.float32)
@@ -42,7 +42,7 @@ class FeatureSet:
     @classmethod
     def of_block(cls, block: int, slots: np.ndarray, base: int, size: int, rank: int, threads: int) -> FeatureSet:
         indptr, order = group(slots[:, block] - base, size)
-        partners = np.delete(slots, block, axis=1).take(order, axis=0)
+        partners = gather(slots[:, 1 - block : 2 - block], order)
         return cls(base, Members(indptr, order, np.zeros(0, np.float32), partners), None, rank, threads)
 
     @classmethod
@@ -52,11 +52,15 @@ class FeatureSet:
         indptr, row, value = entries.transpose(size)
         run_of = np.empty(size, np.int64)
         exclusive_runs(indptr, row, np.full(entries.rows, -1, np.int32), run_of)
-        return cls(base, Members(indptr, row, value, slots.take(row, axis=0)), run_of, rank, threads)
+        return cls(base, Members(indptr, row, value, gather(slots, row)), run_of, rank, threads)
 
     @property
     def slots(self) -> slice:
         return slice(self.base, self.base + len(self.members.indptr) - 1)
+
+    def partners(self, slots: int) -> Sparse:
+        """The distinct slots of the other block that each entity has met, without values."""
+        return Sparse(self.members.indptr, self.members.partners.ravel(), self.members.value).merged(slots)
 
     def mass(self, weight: np.ndarray | None) -> np.ndarray:
         """The weight of each feature's rows."""

@@ -6,6 +6,7 @@ either in memory or on a cluster.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -42,24 +43,15 @@ class Overview:
     burst_keys: dict[int, Array]  # by shift
 
 
-def scale_evidence(linear: Array, pairs: Array, score: Array, y: Array, weight: Array) -> Array:
-    """(4, 3): the information and the slope of the logistic likelihood in a shift of the scores, a
-    factor on their linear part and one on their pair part."""
-    parts = np.stack([np.ones_like(linear), linear, pairs])
-    chance = 1 / (1 + np.exp(-np.clip(score, -30, 30)))
-    rows = np.vstack([parts * (weight * chance * (1 - chance)), weight * (y - chance).astype(np.float32)])
-    return (rows @ parts.T).astype(np.float64)
-
-
 class Sweeps:
     """A chain of sweeps: Gibbs sampling, or ALS if `penalties` are given."""
 
-    def __init__(self, rows: Overview, link: Link, penalties: Penalties | None, seed: int) -> None:
+    def __init__(self, rows: Overview, link: Link, penalties: Penalties | None, seed: int, timed: bool) -> None:
         self.overview, self.link, self.penalties, self.terms = rows, link, penalties, FactorTerms(rows.rank)
         layout, rank = rows.layout, rows.rank
         rng = np.random.default_rng(seed)
         self.rng = None if penalties else rng
-        self.bursts = [BurstEffects(shift, keys) for shift, keys in rows.burst_keys.items()]
+        self.bursts = [BurstEffects(shift, keys) for shift, keys in rows.burst_keys.items() if timed]
 
         # The more pairs a row has, and the higher the rank, the less each factor is expected to add.
         pairs = max(rows.features_per_row * (rows.features_per_row - 1) / 2, 1)
@@ -100,12 +92,16 @@ class Sweeps:
     def _all_priors(self) -> list[BlockPrior | FieldPrior]:
         return [*self.priors, *([self.fields] if self.fields else [])]
 
+    def _stream(self) -> int | None:
+        """A key for a task's random numbers, or None for ALS."""
+        return key(self.rng) if self.rng else None
+
     def _move_intercept(self, precision: float, pull: float) -> float:
         """Given the sums of the rows' precisions and weighted residuals; returns the change."""
         penalty = self.penalties.intercept if self.penalties else 0.01
         change = (pull - penalty * self.w0) / (precision + penalty)
         change += self.rng.standard_normal() / (precision + penalty) ** 0.5 if self.rng else 0
-        self.w0 += change
+        self.w0 += float(change)
         return change
 
     @property
@@ -117,7 +113,7 @@ class Sweeps:
 
         Clicks say little about each feature, so parameters and prior variances hold each other
         still. This non-centred move (Yu and Meng 2011), on the Laplace approximation of the
-        likelihood itself, shifts both at once. Returns the step in the terms of `scale_evidence`.
+        likelihood itself, shifts both at once. Returns the step in the terms of `Logistic.scale_evidence`.
         """
         assert self.rng is not None
         pull = [0, *np.sum([spread.restraint for prior in self._all_priors for spread in prior.spreads], axis=0)]
@@ -140,7 +136,7 @@ class Sweeps:
         keep = OVER_RELAXATION if rng and self.epochs >= _SETTLING else 0.0
         noise = (1 - keep**2) ** 0.5 if rng else 0.0
         for number, prior in enumerate(self._all_priors):
-            self._update_set(number, prior.gaussians(), noise, keep, key(rng) if rng else 0)
+            self._update_set(number, prior.gaussians(), noise, keep, self._stream() or 0)
         update_blocks(self.priors, starts, self.w, self.V, rng, self.overview.threads)
         if self.fields and rng:
             self.fields.draw(self.w[starts[-2] :], self.V[starts[-2] :], rng)
@@ -154,3 +150,18 @@ class Sweeps:
         """The present state. It shares arrays with the chain, so copy it to keep it."""
         view = Parameters.view(self.terms, self.link, self.w0, self.w, self.V, self.overview.layout, self.priors)
         return replace(view, bursts=[effects.learned(False) for effects in self.bursts]) if bursts else view
+
+
+class Chains:
+    """A chain that knows nothing of time and, if the rows come in bursts, a second one with time effects."""
+
+    def __init__(self, start: Callable[[bool], Sweeps]) -> None:
+        self.each = [start(False)]
+        if self.each[0].overview.burst_keys:
+            self.each.append(start(True))
+
+    def epoch(self) -> float:
+        return [chain.epoch() for chain in self.each][-1]
+
+    def parameters(self) -> Parameters:
+        return Parameters.with_time(*(chain.parameters() for chain in self.each))

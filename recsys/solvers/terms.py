@@ -11,7 +11,6 @@ from recsys.kernels.jit import Array, aligned, padded
 from recsys.kernels.simd import hint, width_hint
 from recsys.kernels.steps import Batch, Step
 from recsys.limits import MAX_FIELDS, MAX_RANK
-from recsys.parallel import run, spans
 from recsys.solvers.chance import normals
 from recsys.stored import require, require_array, stored
 
@@ -47,23 +46,13 @@ class FactorTerms:
         V[:, : self.rank] = normals(rng, count, self.rank) * (0.1 / (max(self.rank, 1) * max(features - 1, 1)) ** 0.5)
         return V
 
-    def scores(
-        self, slots: Array, entries: Sparse, w: Array, V: Array, threads: int = 1, sums: Array = NO_SUMS
-    ) -> Array:
+    def scores(self, slots: Array, entries: Sparse, w: Array, V: Array, sums: Array = NO_SUMS) -> Array:
         """(draws, rows), without an intercept, for w (draws, slots) and V (draws, slots, width)."""
         from recsys.kernels.score import score_rows
 
         out = np.empty((len(w), len(slots)), np.float32)
-        hints = _hints(slots, entries, V)
-        if len(w) > 1:
-            score_rows(0, slots, entries, w, V, sums, out, *hints)
-        else:
-            tasks = spans(len(slots), 1 << 15)
-            run(
-                lambda span: score_rows(span.start, slots, entries, w, V, sums, out[0, span][None], *hints),
-                tasks,
-                threads,
-            )
+        vectors = V.view(np.uint16) if V.dtype == np.float16 else V
+        score_rows(slots, entries, w, vectors, sums, out, *_hints(slots, entries, V))
         return out
 
     def steps(
@@ -98,11 +87,10 @@ class _FlatTerms:
     def _call(self, runs: Array, batch: Batch, step: Step, w: Array, V: Array, state: Array, out: Array) -> float:
         raise NotImplementedError
 
-    def scores(self, slots: Array, entries: Sparse, w: Array, V: Array, threads: int = 1) -> Array:
+    def scores(self, slots: Array, entries: Sparse, w: Array, V: Array) -> Array:
         out = np.empty(len(slots), np.float32)
         batch, state = Batch(slots, entries, _NOTHING, _NOTHING), np.zeros((0, 4), np.float32)
-        runs = [np.array([[span.start, span.stop]]) for span in spans(len(slots), 1 << 13)]
-        run(lambda rows: self._call(rows, batch, _SCORING, w[0], V[0], state, out), runs, threads)
+        self._call(np.array([[0, len(slots)]]), batch, _SCORING, w[0], V[0], state, out)
         return out[None]
 
     def steps(

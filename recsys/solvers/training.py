@@ -14,9 +14,10 @@ from recsys.errors import InputError
 from recsys.kernels.jit import compiling
 from recsys.measures import auc, log_loss, rmse
 from recsys.progress import track
-from recsys.solvers.parameters import Parameters, Table
+from recsys.solvers.draws import Draws
+from recsys.solvers.parameters import Parameters
 from recsys.solvers.penalties import Penalties
-from recsys.solvers.sweeps import Sweeps
+from recsys.solvers.sweeps import Chains
 
 Trace = list[dict[str, float]]
 
@@ -63,49 +64,27 @@ def _epochs(solver: Solver, count: int, label: str, trace: Trace) -> Iterator[di
         yield trace[-1]
 
 
-def sample(chain: Sweeps, epochs: int, burn_in: int, draws: int, watch: Watch | None) -> tuple[Parameters, Trace]:
-    """Run a Gibbs chain, and keep `draws` sweeps spread evenly after the burn-in."""
-    kept_at = np.linspace(epochs, burn_in + 1, draws).round().astype(int).tolist()[::-1]
-    table = Table.zeros(draws, *chain.V.shape)
-    kept: list[Parameters] = []
+def sample(chains: Chains, epochs: int, burn_in: int, draws: int, watch: Watch | None) -> tuple[Parameters, Trace]:
+    """Run Gibbs chains, and keep `draws` sweeps spread evenly after the burn-in."""
+    kept_at = set(np.linspace(epochs, burn_in + 1, draws).round().astype(int).tolist())
+    kept = [Draws(chain, draws) for chain in chains.each]
     trace: Trace = []
     total = np.zeros(0)
-    for record in _epochs(chain, epochs, "sampling", trace):
-        epoch, link = int(record["epoch"]), chain.link
+    for record in _epochs(chains, epochs, "sampling", trace):
+        epoch, link = int(record["epoch"]), chains.each[-1].link
         if link.kind == "gaussian":
             record["noise"] = link.spread * float(link.noise[0]) ** 0.5
         elif link.kind == "ordinal":  # the latent noise is 1, so its size shows in the gaps of the cuts
             width = np.ptp(link.cuts)
             record["noise"] = float(np.ptp(link.levels[1:] + link.levels[:-1]) / 2 / width) if width else 1.0
-        if epoch > burn_in:
-            for bursts in chain.bursts:
-                bursts.keep()
-        if epoch in kept_at:
-            table.w[len(kept)], table.V[len(kept)] = chain.w, chain.V
-            kept.append(chain.parameters(bursts=False))
+        for each in kept if epoch > burn_in else ():
+            each.note(epoch in kept_at)
         if watch:
             # The average since the start while burning in, and then the one since the burn-in.
             first = 1 if epoch <= burn_in else burn_in + 1
-            total = watch.predict(chain.parameters()) + (total if epoch > first else 0)
+            total = watch.predict(chains.parameters()) + (total if epoch > first else 0)
             record["validation"] = watch.score(total / (epoch - first + 1))
-    last = kept[-1]
-    blocks = [
-        replace(
-            block,
-            effects=Table.join([draw.blocks[b].effects for draw in kept], axis=0),
-            precision=np.concatenate([draw.blocks[b].precision for draw in kept]),
-        )
-        for b, block in enumerate(last.blocks)
-    ]
-    noise, cuts = (np.concatenate([getattr(draw.link, name) for draw in kept]) for name in ("noise", "cuts"))
-    return replace(
-        last,
-        link=replace(last.link, noise=noise, cuts=cuts),
-        w0=np.concatenate([draw.w0 for draw in kept]),
-        table=table,
-        blocks=blocks,
-        bursts=[bursts.learned(True) for bursts in chain.bursts],
-    ), trace
+    return Parameters.with_time(*(each.parameters() for each in kept)), trace
 
 
 @dataclass

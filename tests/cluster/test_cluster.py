@@ -109,7 +109,9 @@ def test_a_worker_killed_during_a_fit_costs_only_time(client, ratings, monkeypat
     expected = model.fit(spread(train), client=client).predict(test)
     victim = next(iter(client.run(os.getpid).values()))
     monkeypatch.setattr(
-        Sweeps, "epoch", lambda self: (self.epochs == 2 and os.kill(victim, signal.SIGKILL), epoch(self))[1]
+        Sweeps,
+        "epoch",
+        lambda self: (self.epochs == 2 and self.bursts and os.kill(victim, signal.SIGKILL), epoch(self))[1],
     )
     np.testing.assert_array_equal(model.fit(spread(train), client=client).predict(test), expected)
     client.wait_for_workers(2)

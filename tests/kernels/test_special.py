@@ -38,7 +38,7 @@ def test_random_numbers_are_normal_and_depend_only_on_key_and_position():
 def test_ordinal_latent_is_the_truncated_normal(level, score):
     n, cuts = 20_000, np.array([-1e4, -0.5, 0.7, 1e4], np.float32)
     latent, ones = np.empty(n, np.float32), np.ones(n, np.float32)
-    loss = ordinal_latent(3, 0, np.full(n, level, np.uint16), cuts, score * ones, ones, ones.copy(), latent)
+    loss = ordinal_latent(3, np.full(n, level, np.uint16), cuts, score * ones, ones, ones.copy(), latent)
     low, high = cuts[level : level + 2].astype(float) - score
     assert stats.kstest(latent, stats.truncnorm(low, high, loc=score).cdf).pvalue > 0.01
     assert loss / n == pytest.approx(-np.log(special.ndtr(high) - special.ndtr(low)), rel=1e-3)
@@ -61,7 +61,7 @@ def test_cut_slopes_match_finite_differences():
 def test_polya_gamma_has_its_mean_and_variance(c):
     ones = np.ones(200_000, np.float32)
     latent, precision = ones.copy(), ones.copy()
-    logistic_latent(1, 0, 1.0, ones, c * ones, ones, latent, precision)
+    logistic_latent(1, 1.0, ones, c * ones, ones, latent, precision)
     assert precision.mean() == pytest.approx(np.tanh(c / 2) / (2 * c), rel=0.005)
     assert precision.var() == pytest.approx((np.sinh(c) - c) / (4 * c**3 * np.cosh(c / 2) ** 2), rel=0.03)
     np.testing.assert_allclose(latent * precision, 0.5, rtol=1e-5)
@@ -69,7 +69,7 @@ def test_polya_gamma_has_its_mean_and_variance(c):
 
 def test_a_margin_of_minus_1000_has_a_finite_log_loss():
     one = np.ones(1, np.float32)
-    assert logistic_latent(1, 0, 0.0, one, -1000 * one, one, one.copy(), one.copy()) == pytest.approx(1000)
+    assert logistic_latent(1, 0.0, one, -1000 * one, one, one.copy(), one.copy()) == pytest.approx(1000)
 
 
 def test_mixture_distribution():

@@ -26,7 +26,9 @@ def test_exposed_parameters_reproduce_the_raw_score(name, ratings):
     users = pd.DataFrame({"user": [701], "age": [30], "group": ["B"]})
     draws = zip(model.w0_, model.w_, model.V_, strict=True) if "mcmc" in name else [(model.w0_, model.w_, model.V_)]
     X, block = model.design(rows, users=users).toarray(), model.features_["block"].tolist()
-    expected = np.mean([[pairwise_fm(x, *draw, block) for x in X] for draw in draws], axis=0) + model.time_offsets(rows)
+    expected = np.mean([[pairwise_fm(x, *draw, block) for x in X] for draw in draws], axis=0) + model.time_offsets(
+        rows, users=users
+    )
     np.testing.assert_allclose(model.predict(rows, "raw", users=users), expected, atol=1e-4)
 
 
@@ -44,12 +46,14 @@ def test_exported_tables_score_the_ordinal_model(ratings):
     train = ratings[0]
     model, row = FM(rank=4, epochs=20).fit(train), train.frame[:1]
     tables, x = model.tables(), model.design(row).toarray()[0]
-    bursts, time = tables["time_effects"], row["timestamp"][0]
+    bursts, time = tables["timed_effects"], row["timestamp"][0]
     shift = bursts["w"][
         (bursts["user"] == row["user"][0]) & (bursts["start"] <= time) & (time < bursts["start"] + bursts["seconds"])
     ].sum()
     means = []
-    for (_, draw), (_, features) in zip(tables["global"].iterrows(), tables["features"].groupby("draw"), strict=True):
+    for (_, draw), (_, features) in zip(
+        tables["timed_global"].iterrows(), tables["timed_features"].groupby("draw"), strict=True
+    ):
         score = shift + pairwise_fm(
             x,
             draw["w0"],
@@ -60,6 +64,20 @@ def test_exported_tables_score_the_ordinal_model(ratings):
         means.append(5 - special.ndtr(draw.filter(like="cut").to_numpy(float) - score).sum())
     assert np.std(means) > 0.01  # so the last draw alone would not do
     assert model.predict(row)[0] == pytest.approx(np.mean(means), abs=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{"epochs": 30}, {"solver": "als", "epochs": 5, "reg": 10}], ids=["mcmc", "als"])
+def test_time_helps_within_a_sitting_and_changes_nothing_at_other_times(larger, settings):
+    hour = larger.frame.groupby(["user", larger.frame["timestamp"] // 4096]).ngroup()
+    mood = np.random.default_rng(0).normal(0, 0.5, hour.max() + 1)[hour]
+    train, test = Dataset(larger.frame.assign(rating=(larger.y + mood).round().clip(1, 5))).split()
+    timed, timeless = (FM(**settings, time_effects=on).fit(train) for on in (True, False))
+    later = test.frame.assign(timestamp=test.frame["timestamp"] + 3 * 10**8)
+    np.testing.assert_array_equal(timed.predict(later), timeless.predict(later))
+    assert rmse(timed, test) < rmse(timeless, test) - 0.01
+    mixed = pd.concat([later, test.frame]).sample(frac=1, random_state=0)
+    one_by_one = [timed.predict(mixed[r : r + 1])[0] for r in range(20)]
+    np.testing.assert_allclose(timed.predict(mixed)[:20], one_by_one, atol=1e-6)
 
 
 def test_the_distribution_is_consistent_and_calibrated(larger):

@@ -13,21 +13,21 @@ from tests.reference import rmse
 def solver_of(model, data):
     data = training_rows(data)
     _, plan, source = model._prepare(model._common(data), Query(data, np.zeros(0)))
-    return source.solvers(plan)(plan.penalties)
+    return source.solvers(plan)(plan.penalties).each[0]
 
 
 def objective(als):
     """Twice the negative log likelihood, plus every penalty, in NumPy."""
-    rows, starts = als.rows, als.overview.layout.starts
-    X = np.zeros((len(rows.y), starts[-1]))
+    (rows,), starts = als.rows.parts, als.overview.layout.starts
+    X = np.zeros((len(rows.slots), starts[-1]))
     np.put_along_axis(X, rows.slots, 1, axis=1)
     X += rows.entries.scipy(starts[-1]).toarray() if rows.entries.rows else 0
     V = als.V.astype(float)
     score = als.w0 + X @ als.w + (((X @ V) ** 2).sum(1) - (X**2) @ (V**2).sum(1)) / 2
     if als.link.kind == "binary":
-        total = 2 * np.logaddexp(0, -(2 * rows.y - 1) * score).sum()
+        total = 2 * np.logaddexp(0, -(2 * rows.likelihood.y - 1) * score).sum()
     else:
-        total = ((als.link.internal(rows.y) - score) ** 2).sum()
+        total = ((rows.likelihood.y - score) ** 2).sum()
     parameters, width = np.c_[V, als.w], V.shape[1] + 1
     for prior, start, stop in zip(als._all_priors, starts, starts[1:], strict=False):
         mean, precision, kind, strength = prior.gaussians()
