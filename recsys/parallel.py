@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -91,32 +91,38 @@ def balanced(cost: np.ndarray, threads: int, least: float, most: float) -> list[
 
 
 class _SerialBlas:
-    """Holds BLAS to one thread while any of our computations runs, from whichever thread."""
+    """Holds BLAS to one thread while any of our computations runs, from whichever thread.
+
+    threadpoolctl lets only the thread that set a limit lift it, so one thread of our own does both.
+    """
 
     def __init__(self) -> None:
         self.controller: Any = None
         self.reset()
 
     def reset(self) -> None:
-        self.lock = threading.Lock()
-        self.users = 0
+        self.lock, self.users = threading.Lock(), 0
+        self.limit, self.keeper = ExitStack(), ThreadPoolExecutor(1, thread_name_prefix="recsys-blas")
+
+    def _hold(self) -> None:
+        from threadpoolctl import ThreadpoolController
+
+        self.controller = self.controller or ThreadpoolController()
+        self.limit.enter_context(self.controller.limit(limits=1, user_api="blas"))
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
-        from threadpoolctl import ThreadpoolController
-
-        with self.lock:
-            self.controller = self.controller or ThreadpoolController()
-            if not self.users:
-                self.limit = self.controller.limit(limits=1, user_api="blas")
-            self.users += 1
         try:
+            with self.lock:
+                self.users += 1
+                if self.users == 1:
+                    self.keeper.submit(self._hold).result()
             yield
         finally:
             with self.lock:
                 self.users -= 1
                 if not self.users:
-                    self.limit.restore_original_limits()
+                    self.keeper.submit(self.limit.close).result()
 
 
 serial_blas = _SerialBlas()

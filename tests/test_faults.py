@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 import recsys
 from tests.reference import QUICK
@@ -86,8 +87,10 @@ def test_several_threads_at_once():
         return np.r_[model.predict(test), model.recommend([1, 2, 3])["score"]]
 
     names = ["user-knn", "mf-sgd", "fm-als", "fm-mcmc", "ffm"]
+    expected, limits = [work(name) for name in names], threadpool_info()
     with ThreadPoolExecutor(5) as pool:
-        np.testing.assert_array_equal(list(pool.map(work, names * 2)), [work(name) for name in names] * 2)
+        np.testing.assert_array_equal(list(pool.map(work, names * 2)), expected * 2)
+    assert threadpool_info() == limits
 
 
 @posix
