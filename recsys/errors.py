@@ -30,5 +30,5 @@ def unknown(what: str, name: object, known: Iterable[object]) -> InputError:
     names = {str(option).casefold(): str(option) for option in known}
     if near := difflib.get_close_matches(str(name).casefold(), names, n=1):
         return InputError(f"unknown {what} {name!r}; did you mean {names[near[0]]!r}?")
-    listed = ", ".join(map(repr, list(names.values())[:20])) or "none"
+    listed = ", ".join(map(repr, list(names.values())[:20])) + ", ..." * (len(names) > 20) or "none"
     return InputError(f"unknown {what} {name!r}; the choices are: {listed}")

@@ -18,7 +18,15 @@ from recsys.cli import data, experiments, models, studies
 from recsys.display import printable
 from recsys.errors import InputError
 
-_OPTION = re.compile(r"\bset (date_format|decimal|encoding|sheet|hash_size)\b|\bthe (user|item|target|time) option\b")
+# The library's advice, in the words of the command line.
+_WORDING: dict[str, Any] = {
+    r"\bset (date_format|decimal|encoding|sheet|hash_size)\b": lambda found: f"set --{found[1].replace('_', '-')}",
+    r"\bthe (user|item|target|time) option\b": r"the --\1 option",
+    r"\bset (header|quoted) to false": r"add --no-\1",
+    r"\bset exclude_seen=False, .* as exclude$": r"add --include-seen, and give the items to leave out as --exclude",
+    r"\b(solver|likelihood|monitor)='(\w+)'": r"--\1 \2",
+    r"\bthe model PITF\b": "--model pitf",
+}
 
 
 class _Commands(click.Group):
@@ -59,8 +67,9 @@ for command in (
 
 
 def _say(kind: str, message: object) -> None:
-    text = _OPTION.sub(lambda m: f"set --{m[1].replace('_', '-')}" if m[1] else f"the --{m[2]} option", str(message))
-    text = re.sub(r"\bset (header|quoted) to false", r"add --no-\1", text)
+    text = str(message)
+    for pattern, wording in _WORDING.items():
+        text = re.sub(pattern, wording, text)
     print(f"{kind}: {printable(text)}", file=sys.stderr)
 
 

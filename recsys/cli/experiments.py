@@ -23,7 +23,7 @@ def demo(out: str, as_json: bool) -> None:
     from recsys.cli.studies import show_study
 
     data = recsys.synthetic()
-    output.note(f"Comparing models on {repr(data).removeprefix('<Dataset ')[:-1]}\n")
+    output.note(f"Comparing models on {data}\n")
     table = recsys.compare(data, ["baseline", "user-knn", "item-knn", "mf-sgd", "mf-als", "fm"]).drop(
         columns="cold_rows"
     )
@@ -34,7 +34,7 @@ def demo(out: str, as_json: bool) -> None:
     if as_json:
         output.print_json({"data": data.name, "compare": table, "sparsity": study.summary})
     else:
-        show_study(study, out, False)
+        show_study(study, False)
     output.note(
         "\nTo do the same on MovieLens, which is downloaded once:\n"
         "  recsys compare ml-100k\n  recsys study sparsity ml-100k --out study"
@@ -86,7 +86,7 @@ def compare(
         rows = recsys.load(data, **reading)
         held = None if test is None else load_like(test, rows.schema, labelled=True, **options.file_part(reading))
         table = recsys.compare(rows, chosen, test=held, folds=folds, by=by, seed=seed, client=client)
-    about = f"{repr(rows).removeprefix('<Dataset ')[:-1]}\nTested on {table.attrs['split']}"
+    about = f"{rows}\nTested on {table.attrs['split']}"
     if "cold_rows" in table and not as_json:
         about += f", where {table.pop('cold_rows').max():,.0f} rows have a user or an item with no training rows"
     output.note(about + "\n" * (not as_json))

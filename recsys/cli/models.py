@@ -24,7 +24,7 @@ def _model(path: str, needs: str = "predict") -> Any:
 
     model = load_model(path)
     if not hasattr(model, needs):
-        hint = {"recommend": "; to tag a post, add --item", "recommend_tags": "; --item is for tag models"}
+        hint = {"recommend": "; to tag a post, add --item or --posts", "recommend_tags": "; it is no tag model"}
         raise InputError(
             f"{path} holds a model of type {type(model).__name__}, which has no {needs}{hint.get(needs, '')}"
         )
@@ -97,7 +97,7 @@ def fit(
         )
         return
     output.note_left_out(left_out)
-    about = repr(rows).removeprefix("<Dataset ")[:-1] if isinstance(rows, recsys.Dataset) else data
+    about = rows if isinstance(rows, recsys.Dataset) else data
     output.note(f"Trained {type(chosen).__name__} in {summary['seconds']:.1f} s on {about}\nSaved it to {out}")
 
 
@@ -138,7 +138,7 @@ def predict(
       recsys predict model.recsys new_films.csv --items films.csv --interval 0.9 -o out.csv
     """
     from recsys.data.frames import named_for_people
-    from recsys.data.loading import stream
+    from recsys.data.loading import Stream, stream
     from recsys.data.writing import with_prediction
 
     options.require_output(None if scheduler else out, reading, model, data)
@@ -153,7 +153,7 @@ def predict(
         from recsys.cluster.scoring import predict as predict_there
 
         with options.cluster(scheduler) as client:
-            table = data if is_partitioned(data) else next(stream(data, chunk_bytes=1 << 40, **reading).tables())[0]
+            table = data if is_partitioned(data) else next(Stream.of(data, reading).tables())[0]
             count = predict_there(
                 fitted, table, out, client=client, point=point, **{r: rows.roles.get(r) for r in ("users", "items")}
             )
@@ -191,7 +191,8 @@ def predict(
     help="Leave out items with fewer raters; by default, those with very few come last.",
 )
 @click.option("--fold-in", metavar="FILE", help="Ratings made since training, to take into account.")
-@click.option("--item", metavar="ID", help="For a tag model: the item to be tagged.")
+@click.option("--item", "tagged", multiple=True, metavar="ID", help="For a tag model: an item to be tagged.")
+@click.option("--posts", metavar="FILE", help="For a tag model: a table of users and the items to be tagged.")
 @_out_option
 @options.scheduler_option
 @options.file_options
@@ -202,7 +203,8 @@ def recommend(
     n: int,
     include_seen: bool,
     fold_in: str | None,
-    item: str | None,
+    tagged: tuple[str, ...],
+    posts: str | None,
     out: str | None,
     scheduler: str | None,
     reading: dict[str, Any],
@@ -222,20 +224,23 @@ def recommend(
     from recsys.data.loading import load_like
     from recsys.data.tables import read_side
 
-    options.require_output(None if scheduler else out, reading, model, fold_in)
-    fitted = _model(model, "recommend" if item is None else "recommend_tags")
-    known = fitted._catalog.ids[0]
+    options.require_output(None if scheduler else out, reading, model, fold_in, posts)
+    fitted = _model(model, "recommend_tags" if tagged or posts else "recommend")
+    known, schema = fitted._catalog.ids[0], fitted.learned_.schema
     ids = tuple(part for text in ids for part in (text.split(",") if known.find([text])[0] < 0 else [text]))
-    if fold_in and item is None:
-        fitted = fitted.fold_in(load_like(fold_in, fitted.learned_.schema, labelled=True, **reading))
     request |= {
         side: read_side(reading[side], side, reading.get("encoding")) for side in ("users", "items") if side in reading
     }
+    if (tagged or posts) and (include_seen or fold_in or scheduler or any(v is not None for v in request.values())):
+        raise click.UsageError("a tag model takes only --user and --item, or --posts, with -n, -o and --json")
+    if fold_in:
+        fitted = fitted.fold_in(load_like(fold_in, schema, labelled=True, **reading))
     request |= {"n": n, "exclude_seen": not include_seen}
-    if item is not None:
-        if not ids:
-            raise click.UsageError("--item needs --user")
-        lists = fitted.recommend_tags(list(ids), item, n)
+    if tagged or posts:
+        if bool(ids) != bool(tagged) or bool(ids) == bool(posts):
+            raise click.UsageError("give either --user and --item, or --posts")
+        pairs = [{"user": user, "item": item} for user in ids for item in tagged]
+        lists = fitted.recommend_tags(load_like(posts, schema, labelled=False, **reading) if posts else pairs, n=n)
     elif scheduler:
         from recsys.cluster.scoring import recommend as recommend_there
 
@@ -278,15 +283,17 @@ def similar(model: str, items: tuple[str, ...], users: tuple[str, ...], n: int, 
 @click.option("--user", metavar="ID")
 @click.option("--item", metavar="ID")
 @_context_option
+@click.option("--users", metavar="FILE", help="Features of a user who has no ratings.")
+@click.option("--items", metavar="FILE", help="Features of an item that has no ratings.")
 @options.json_option
-def explain(model: str, user: str | None, item: str | None, context: dict[str, str] | None, as_json: bool) -> None:
+def explain(model: str, user: str | None, item: str | None, as_json: bool, **request: Any) -> None:
     """Show the neighbours' votes, or the biases, features and pairs, which add up to the raw score.
 
     \b
     Example:
       recsys explain model.recsys --user 196 --item 242
     """
-    output.show(_model(model, "explain").explain(user, item, context=context), as_json)
+    output.show(_model(model, "explain").explain(user, item, **request), as_json)
 
 
 @click.command(short_help="Measure a saved model on test rows.")

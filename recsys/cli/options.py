@@ -115,7 +115,7 @@ data_options = _gathered(_FILE | _ROLES)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes the splits.")
-models_option = listed("--models", metavar="NAMES", help="Such as baseline,user-knn,mf-als,fm-ids,fm:rank=8.")
+models_option = listed("--models", metavar="NAMES", help="Such as baseline,user-knn,mf-als,fm-ids,fm:rank=8:epochs=50.")
 
 
 def require_output(out: str | None, reading: dict[str, Any], *inputs: str | None) -> None:
@@ -183,8 +183,9 @@ def chosen_model(name: str | None, params: str | None, given: dict[str, Any]) ->
 
     saved: Any = {"model": "fm", "settings": {}}
     if params is not None:
+        content = existing(params).read_bytes()
         try:
-            saved = json.loads(existing(params).read_bytes())
+            saved = json.loads(content)
             saved = {"model": str(saved["model"]), "settings": dict(saved["settings"])}
         except (ValueError, LookupError, TypeError):
             raise InputError(f"{params} is not a file that `recsys tune -o` wrote") from None

@@ -28,7 +28,7 @@ def study() -> None:
     """
 
 
-def show_study(result: Study, out: str | None, as_json: bool) -> None:
+def show_study(result: Study, as_json: bool) -> None:
     table, metric = result.summary, result.metrics[0]
     if as_json:
         output.print_json({name: getattr(result, name) for name in ("summary", "best", "slopes", "failures")})
@@ -40,8 +40,8 @@ def show_study(result: Study, out: str | None, as_json: bool) -> None:
         output.print_table(table[[name for name in ("model", "epoch", "seconds", *result.metrics) if name in table]])
     if result.conditions and not as_json:
         output.note(f"\nCells are {metric.upper()}.")
-    if out:
-        output.note(f"Wrote results.csv, figures and report.html to {out}")
+    if result.folder:
+        output.note(f"Wrote results.csv, figures and report.html to {result.folder}")
     if len(result.failures):
         raise click.exceptions.Exit(1)
 
@@ -57,7 +57,7 @@ def _study(name: str, *own: Any) -> Any:
             result = STUDIES[name](
                 recsys.load(data, **reading), client=client, **{k: v for k, v in given.items() if v is not None}
             )
-        show_study(result, given["out"], as_json)
+        show_study(result, as_json)
 
     shared = [
         click.argument("data"),
@@ -165,4 +165,4 @@ def run(file: str, scheduler: str | None, as_json: bool, **given: Any) -> None:
 
     with options.cluster(scheduler) as client:
         result = from_toml(file, client=client, **{name: value for name, value in given.items() if value is not None})
-    show_study(result, given["out"], as_json)
+    show_study(result, as_json)

@@ -32,7 +32,11 @@ class Partitioned:
 
 
 def partitioned(frame: Any, **roles: Any) -> Partitioned:
-    """For `fit(..., client=client)`: a Dask DataFrame, with any argument of `Dataset`."""
+    """For `fit(..., client=client)`: a Dask DataFrame or a Parquet path, with any argument of `Dataset`."""
+    if isinstance(frame, str | os.PathLike):
+        return open_partitioned(Stream.of(frame, roles))
+    if not hasattr(frame, "to_delayed"):
+        raise InputError(f"expected a Dask DataFrame or a Parquet path, but got {type(frame).__name__}")
     return Partitioned(frame, roles)
 
 

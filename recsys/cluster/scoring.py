@@ -49,6 +49,8 @@ def _to_folder(
 ) -> int:
     """The folder appears only when it is complete. Returns its number of rows."""
     out = Path(out).expanduser().resolve()
+    if out.suffix.lower() in (".csv", ".tsv", ".gz"):
+        raise InputError(f"a cluster writes a folder of Parquet files, so {out.name} would be misnamed")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists already; name a new folder")
     scratch = out.with_name(f".{out.name}.{secrets.token_hex(4)}.tmp")

@@ -13,7 +13,7 @@ from dask.sizeof import sizeof
 from recsys.cluster.averaging import AveragedDescent, ClusterFeed
 from recsys.cluster.shards import Shard
 from recsys.cluster.sweeps import ClusterRows, ClusterSweeps
-from recsys.cluster.tasks import results, share, submit, worker_count
+from recsys.cluster.tasks import added, results, share, submit, worker_count
 from recsys.data.encoded import Rows
 from recsys.parallel import spans
 from recsys.solvers.penalties import Penalties
@@ -21,7 +21,7 @@ from recsys.solvers.plan import InMemory, Plan, Source, descents
 from recsys.solvers.sweeps import Chains
 from recsys.solvers.training import Solver
 
-_PART_ROWS = 1_000_000
+_PART_ROWS, _MOST_PIECES = 1_000_000, 32
 Part = tuple[Rows, np.ndarray]  # and which of them to hold out
 
 
@@ -40,8 +40,19 @@ def _select(part: Part, held: bool | None) -> Rows:
     return part[0] if held is None else part[0].take(np.flatnonzero(part[1] == held))
 
 
-def _sample(part: Part, count: int) -> Rows:
-    return part[0].span(slice(0, min(count, len(part[0]))))
+def _piece(rows: Rows, first: int, count: int) -> Rows:
+    return rows.take(np.arange(first, len(rows), count))
+
+
+def _joined(*pieces: Rows) -> Rows:
+    return Rows.join(list(pieces))
+
+
+def _mixed(client: Any, parts: list[Any]) -> list[Any]:
+    """As many parts, each with rows from all over the table, which may be sorted; see `Spool`."""
+    count = min(len(parts), _MOST_PIECES)
+    pieces = [submit(client, _piece, rows, first, count) for rows in parts for first in range(count)]
+    return [submit(client, _joined, *pieces[first :: len(parts)]) for first in range(len(parts))]
 
 
 @dataclass(frozen=True)
@@ -76,12 +87,13 @@ class ClusterSource:
         workers = worker_count(self.client)
         parts = self._rows(workers, plan.seed)
         if plan.solver == "sgd":
+            parts = parts if self.local else _mixed(self.client, parts)
             return descents(plan, ClusterFeed(self.client, parts, plan, workers), AveragedDescent)
         rows = ClusterRows(self.client, parts, plan, workers)
         return lambda penalties: Chains(partial(ClusterSweeps, rows, plan.link, penalties, plan.seed))
 
-    def sample(self) -> Rows:
+    def total(self, function: Callable[[Rows], np.ndarray], threads: int) -> np.ndarray:
         if self.local:
-            return self.local.sample()
-        count = 1000 // len(self.parts) + 1
-        return Rows.join(list(results(submit(self.client, _sample, part, count) for part in self.parts)))
+            return self.local.total(function, threads)
+        shared = share(self.client, function)
+        return added(results([submit(self.client, shared, rows) for rows in self._rows(1, 0)]))

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from recsys.errors import InputError
+from recsys.errors import InputError, warn
 from recsys.parallel import serial_blas
 
 CONNECT_SECONDS = 5
@@ -28,6 +28,10 @@ def connect(address: str) -> Any:
 
 def worker_count(client: Any) -> int:
     """The number of workers, once there is one."""
+    if not hasattr(client, "wait_for_workers"):
+        raise InputError(f"client must be a Dask client, such as distributed.Client(address), not {client!r}")
+    if not client.nthreads():
+        warn(f"the cluster has no workers; waiting up to {WORKER_SECONDS} s for one")
     try:
         client.wait_for_workers(1, timeout=WORKER_SECONDS)
     except TimeoutError:

@@ -39,6 +39,8 @@ def convert(
             raise InputError("sparse rows can be written only as .libfm or .libffm")
         write_table(out, data.frame)
         return
+    if "tag" in data.schema.roles:
+        raise InputError(f"{format} text needs a target for each row, but the data has tags; write a table instead")
     entries, keys, fields = _numbered(data, like, Recipe(blocks=False, min_count=min_count, hash_size=hash_size))
     if groups is not None and len(keys) and keys.max() > 10**8:
         raise InputError(f"a group file would need {keys.max() + 1:,} lines; set hash_size to renumber the features")

@@ -148,7 +148,7 @@ class Dataset:
         """The targets: ratings, or 0 and 1."""
         if not self.is_labelled:
             if "tag" in self.schema.roles:
-                raise InputError("the data has tags and no target; the model for tags is PITF")
+                raise InputError("the data has tags and no target; tags are for the model PITF, and for no study")
             raise InputError(
                 "the data has no target column, and the models need a rating, or a click with both "
                 "outcomes, for each row; name its column with the target option"
@@ -266,10 +266,13 @@ class Dataset:
 
         return describe(self)
 
-    def __repr__(self) -> str:
+    def __str__(self) -> str:
         from recsys.data.summary import headline
 
-        return f"<Dataset {headline(self)}>"
+        return headline(self)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self}>"
 
 
 def with_columns(frame: pd.DataFrame, **columns: Any) -> pd.DataFrame:

@@ -88,5 +88,9 @@ class Layout:
         slots = rows.index.copy()
         for b, start in enumerate(self.starts[1:-2], 1):
             slots[:, b] += start
+        return slots, self.entries(rows.entries)
+
+    def entries(self, entries: Sparse) -> Sparse:
+        """Own entries, as slots."""
         own = self.starts[-2]
-        return slots, rows.entries._replace(column=rows.entries.column + own) if own else rows.entries
+        return entries._replace(column=entries.column + own) if own else entries

@@ -33,7 +33,9 @@ def as_frame(table: Any) -> pd.DataFrame:
         except ValueError as error:
             raise InputError(f"cannot make a table of this {type(table).__name__}: {error}") from None
     if not isinstance(table, pd.DataFrame):
-        raise InputError(f"expected a table, such as a DataFrame, but got {type(table).__name__}")
+        kind = type(table).__name__
+        advice = {"Stream": "; give its chunks() one at a time", "Partitioned": "; give fit a Dask client"}
+        raise InputError(f"expected a table, such as a DataFrame, but got {kind}{advice.get(kind, '')}")
     indexed = [name for name in table.index.names if name is not None and name not in table.columns]
     frame = table.reset_index(indexed) if indexed else table
     frame = frame.reset_index(drop=True).set_axis([str(name).strip() for name in frame.columns], axis=1)

@@ -8,12 +8,24 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from recsys.parallel import spans
 from recsys.stored import require, require_array, stored
 
 if TYPE_CHECKING:
     from recsys.data.dataset import Dataset
 
 MAX_LEVELS = 21  # 0 to 10 in halves
+
+
+def _levels(y: np.ndarray) -> np.ndarray:
+    """The distinct values, or else more than `MAX_LEVELS` of them. Counting the known ones beats hashing."""
+    levels = np.zeros(0)
+    for span in spans(len(y), 1 << 16):
+        if sum(np.count_nonzero(y[span] == level) for level in levels) < len(y[span]):
+            levels = np.union1d(levels, pd.unique(y[span]))
+        if len(levels) > MAX_LEVELS:
+            break
+    return levels
 
 
 @stored
@@ -29,12 +41,10 @@ class Scale:
             return cls(0.0, 1.0, np.array([0.0, 1.0]))
         y = data.y
         low, high = data.schema.scale or (float(y.min()), float(y.max()))
-        levels = pd.unique(y[:10_000])
-        if len(levels) <= MAX_LEVELS:
-            levels = pd.unique(y)
+        levels = _levels(y)
         on_grid = (2 * levels % 1 == 0).all() and high - low < MAX_LEVELS
         few = len(levels) <= MAX_LEVELS and (on_grid or 3 * len(levels) <= len(y))
-        return cls(low, high, np.sort(levels) if few else None)
+        return cls(low, high, levels if few else None)
 
     def clip(self, values: np.ndarray) -> np.ndarray:
         return np.clip(values, self.low, self.high)

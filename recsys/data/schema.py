@@ -20,7 +20,7 @@ SPELLINGS = {
     "target": RATING_NAMES | {"click", "clicked", "isclick", "label", "target", "y"},
     "time": {"timestamp", "time", "date", "datetime", "ts", "ratedat", "createdat", "unixreviewtime"},
     "weight": set(),
-    "tag": {"tag", "tagid"},
+    "tag": {"tag", "tagid", "tags"},
 }
 _FRAME_NAMES = {"user": "user", "item": "item", "time": "timestamp", "weight": "weight", "tag": "tag"}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,7 +12,7 @@ from recsys.data.features import Features
 from recsys.data.ids import Vocabulary
 from recsys.data.schema import Schema, find_column
 from recsys.data.sparse import Sparse
-from recsys.errors import unknown
+from recsys.errors import unknown, warn
 from recsys.stored import require, stored
 
 
@@ -57,10 +58,22 @@ class Side:
             return Sparse.empty(len(ids))
         if table is not None:
             table = table[Vocabulary.learn(ids)[0].find(table[self.role]) >= 0].reset_index(drop=True)
+            self._doubt_values(table, schema)
         side = self.updated(table, schema)
         place = side.described.find(ids)
         found = side.table.take(np.maximum(place, 0))
         return found.keep(np.repeat(place >= 0, found.counts))
+
+    def _doubt_values(self, table: pd.DataFrame, schema: Schema) -> None:
+        """Warn of a list that has another separator than the training table's."""
+        for column in self.features.columns:
+            source, known = find_column(table.columns, column.name), column.vocabulary
+            if column.kind == "multi" and source and known and len(table):
+                labels = column.tokens(table[[source]].set_axis([column.name], axis=1), schema).labels
+                for text in labels[known.find(labels) < 0][:100]:
+                    if (known.find(re.split("[,;/]", text)) >= 0).any():
+                        warn(f"the model has no feature for {column.name} = {text!r}; separate values with |")
+                        break
 
     def check(self) -> None:
         self.table.check_shape(len(self.described), len(self.features), f"{self.role} features")

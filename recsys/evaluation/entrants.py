@@ -39,6 +39,8 @@ def build(name: str, settings: Mapping[str, Any] | None = None) -> Any:
 def from_spec(spec: str) -> tuple[Any, bool]:
     """(model, whether it gets the ids alone) from text such as "fm-ids" or "mf:rank=8:solver=als"."""
     name, *assignments = (part.strip() for part in spec.split(":"))
+    if "=" in name:
+        raise InputError(f"{name!r} is a setting, not a model; join each to its model with a colon: mf:rank=4:reg=3")
     name = name.lower()
     model = build(name.removesuffix(IDS_ONLY))
     for assignment in assignments:
@@ -110,7 +112,7 @@ class Entrant:
         if self.is_ours:
             return {
                 "class": type(self.model).__name__,
-                "settings": repr(self.model.get_params()),
+                "settings": ", ".join(f"{name}={value!r}" for name, value in self.model.get_params().items()),
                 "without": self.without,
             }
         digest = hashlib.sha256(repr(_identity(self.model)).encode()).hexdigest()[:16]
@@ -141,7 +143,7 @@ def entrants(models: Mapping[str, Any] | Iterable[Any] | str) -> list[Entrant]:
         elif not callable(model) and not (
             hasattr(model, "fit") and (hasattr(model, "predict") or hasattr(model, "recommend_tags"))
         ):
-            raise InputError(f"a model needs fit and predict, which {type(model).__name__} lacks")
+            raise InputError(f"a model needs fit and predict, which {repr(label or model)[:60]} lacks")
         label = str(label or getattr(model, "__name__", type(model).__name__))
         if label in found:
             raise InputError(f"two models are called {label!r}; give them names, in a dict")

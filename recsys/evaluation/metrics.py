@@ -11,9 +11,10 @@ from recsys.data.dataset import Dataset
 from recsys.data.ids import Vocabulary
 from recsys.data.inputs import is_stream, later_rows, training_rows
 from recsys.data.scale import Scale
-from recsys.errors import InputError
+from recsys.errors import InputError, warn
 from recsys.measures import auc, log_loss, mae, rmse
 from recsys.models.base import Model
+from recsys.models.pitf import PITF, triples
 from recsys.models.predictor import Predictor
 
 
@@ -55,7 +56,7 @@ def evaluate(model: Any, test: Any, *, n: int = 5) -> dict[str, float]:
     """
     parts = test.chunks(model.learned_.schema) if is_stream(test) else [labelled_rows(model, test)]
     if hasattr(model, "recommend_tags"):
-        return tag_quality(model, pd.concat(part.frame for part in parts), n)
+        return tag_quality(model, pd.concat(triples(part).frame for part in parts), n)
     catalog = model.learned_.catalog if isinstance(model, Model) else None
     columns, cold = [], 0
     for part in parts:
@@ -66,11 +67,12 @@ def evaluate(model: Any, test: Any, *, n: int = 5) -> dict[str, float]:
 
 def tag_quality(model: Any, test: pd.DataFrame, n: int) -> dict[str, float]:
     """Precision and recall are averaged over the posts, and F1 is that of the two averages."""
-    if not len(test):
-        raise InputError("there are no test rows")
+    if isinstance(model, PITF) and (model.learned_.tags.find(test["tag"]) < 0).all():
+        tags = str(test["tag"].iloc[0]), model.learned_.tags.keys[0]
+        warn("the model knows none of the test rows' tags, such as {!r}; its own are like {!r}".format(*tags))
     roles = ["user", "item", "tag"]
     offered = model.recommend_tags(test[roles[:2]], n=n)
-    vocabularies = {role: Vocabulary.learn(test[role])[0] for role in roles}
+    vocabularies = {role: Vocabulary.learn(test[role], loose=role == "tag")[0] for role in roles}
     truth, offered = (
         pd.DataFrame({r: ids.find(frame[r]) for r, ids in vocabularies.items()}).drop_duplicates()
         for frame in (test, offered)

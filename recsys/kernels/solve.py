@@ -20,7 +20,7 @@ class Members(NamedTuple):
     """The rows in which each of a range of features occurs."""
 
     indptr: Array  # (features + 1,)
-    row: Array  # (occurrences,)
+    row: Array  # (occurrences,), or empty if these are all the rows in order
     value: Array  # (occurrences,) for a row's own features; empty for a block's entities
     partners: Array  # (occurrences, other blocks) their slots
 
@@ -63,8 +63,8 @@ def _gather(start: int, count: int, members: Members, targets: Targets, w: Array
     row, partners, sums = members.row, members.partners, targets.sums
     uneven = len(targets.precision) > 1
     for m in range(count):
-        scalars[_TARGET, m] = targets.value[row[start + m]]
-        scalars[_ONE, m] = targets.precision[row[start + m] if uneven else 0]
+        r = row[start + m] if len(row) else start + m
+        scalars[_TARGET, m], scalars[_ONE, m] = targets.value[r], targets.precision[r if uneven else 0]
     for m in range(start + count, min(start + 2 * count, len(row))):
         prefetch(targets.value, (row[m],))
         if uneven:
@@ -77,8 +77,9 @@ def _gather(start: int, count: int, members: Members, targets: Targets, w: Array
     copied = 0
     if len(sums):
         for m in range(count):
+            r = row[start + m] if len(row) else start + m
             for c in range(0, Z.shape[1], LANES):
-                store(Z, (m, c), scalars[_ONE, m] * load(sums, (row[start + m], c)))
+                store(Z, (m, c), scalars[_ONE, m] * load(sums, (r, c)))
     elif partners.shape[1]:
         copied = 1
         for m in range(count):

@@ -107,9 +107,8 @@ def fit_chunks(model: FactorModel, data: Any, y: Any, weight: Any, validation: A
 
     layout = encoder.layout(common.catalog, common.schema)
     shape = Shape(survey.rows, len(layout.blocks) + entries, bool(layout.blocks), common.schema.binary, in_memory=False)
-    plan = model._plan(
-        common, encoder, layout, shape, link_for(model._likelihood(common), survey.targets, survey.weights)
-    )
+    link = link_for(model._likelihood(common), common.scale.levels, survey.targets, survey.weights)
+    plan = model._plan(common, encoder, layout, shape, link)
     if plan.history and plan.solver == "sgd":
         raise InputError("SGD on chunks needs history=False")
     count = int(held_out_count(survey.rows)) if survey.rows >= LEAST_TO_HOLD_OUT else 0

@@ -12,6 +12,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from recsys.data.catalog import ROLES
 from recsys.data.encoded import Rows
 from recsys.data.features import MatrixFeatures
 from recsys.data.sparse import Sparse, offsets
@@ -145,6 +146,8 @@ class Equation:
         if parameters.terms.rank or parameters.terms.extra_slots:
             for (a, b), both in zip(pairs, scores[len(members) :], strict=False):
                 terms.append((f"{a[1]} × {b[1]}", "pair", both - alone[a] - alone[b]))
+        if shift := parameters.newcomer_effects(row)[0][0]:
+            terms.append(("earlier partners", "history", shift))
         if parameters.bursts:
             terms.append(("time", "time", parameters.time_effects(row)[0][0]))
         frame = pd.DataFrame([("intercept", "bias", 0.0), *terms], columns=["term", "kind", "contribution"])
@@ -172,6 +175,10 @@ class Equation:
             tables["pairs"] = pd.DataFrame(
                 {"bucket": np.arange(terms.extra_slots), "w": link.spread * parameters.table.w[0, count:]}
             )
+        for block, ids, role in zip(parameters.blocks[::-1], self.ids, ROLES, strict=False):
+            if len(block.shift):
+                shifts = {role: ids.labels[: len(block.shift)], "w": link.spread * block.shift}
+                tables[f"{role}_shifts"] = pd.DataFrame(shifts)
         if parameters.bursts:
             parts = [(bursts, *bursts.spans()) for bursts in parameters.bursts]
             tables["effects"] = pd.concat(

@@ -190,7 +190,8 @@ class FactorModel(FactorPredictor):
         shape = Shape(
             len(data), len(layout.blocks) + len(encoded.entries.column) / len(data), bool(layout.blocks), binary
         )
-        plan = self._plan(common, encoder, layout, shape, link_for(self._likelihood(common), data.y, rows.weight))
+        link = link_for(self._likelihood(common), common.scale.levels, data.y, rows.weight)
+        plan = self._plan(common, encoder, layout, shape, link)
         return encoder, plan, InMemory(encoded, None if data.schema.is_ratings else data.seconds)
 
     def _fit(self, common: LearnedTargets, rows: Query, validation: Any) -> LearnedFactors:

@@ -86,6 +86,10 @@ class FactorRanker(Ranker):
             V += parameters.table.sums(entries.renumber(entries.column + parameters.own)).V
         keys = (self.items.project(V) / np.float32(parameters.draws)) @ self.points.T
         keys += self.bias
+        (user, item), blocks = (self.index[0][users], self.index[1]), parameters.blocks
+        if len(blocks[0].shift):
+            keys[user >= len(blocks[0].slot)] += blocks[0].shifts(item)
+            keys[:, np.flatnonzero(item >= len(blocks[1].slot))] += blocks[1].shifts(user)[:, None]
         return keys
 
     def shortlist(self, n: int) -> int:

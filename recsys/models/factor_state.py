@@ -82,6 +82,8 @@ class LearnedFactors(LearnedTargets):
         require(parameters.added is not None or parameters.own == sum(sizes), "entity count")
         for block, side in zip(parameters.blocks, encoder.sides, strict=False):
             require(len(block.effects) == len(side.features) + 2, "side features")
+        for model in filter(None, (parameters, parameters.timed)):
+            require(all(len(b.shift) <= size for b, size in zip(model.blocks, sizes[::-1], strict=True)), "history")
         if self.momentum:
             require(
                 len(self.momentum.counts) == sum(sizes) + len(parameters.table) - parameters.own + 1, "optimiser state"

@@ -129,11 +129,11 @@ class FactorPredictor(Predictor[LearnedFactors]):
         equation = self.learned_.equation
         return equation.design(self.learned_.encode(self._query(data, users, items))).scipy(len(equation.features))
 
-    def time_offsets(self, data: Any, *, users: Any = None, items: Any = None) -> np.ndarray:
-        """What knowing each row's time adds to the raw score that `w0_`, `w_` and `V_` give."""
+    def offsets(self, data: Any, *, users: Any = None, items: Any = None) -> np.ndarray:
+        """What a known sitting, or a newcomer's partner, adds to the score that `w0_`, `w_` and `V_` give."""
         rows, parameters = self.learned_.encode(self._query(data, users, items)), self.learned_.parameters
         whole, timeless = (each.summarise(rows, _raw, self._threads) for each in (parameters, parameters.with_time()))
-        return whole - timeless
+        return whole - timeless + self._link.spread * parameters.newcomer_effects(rows)[0]
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """The parameters, by name of table, for scoring elsewhere; see docs/formats.md."""
@@ -143,7 +143,7 @@ class FactorPredictor(Predictor[LearnedFactors]):
 
     @property
     def trace_(self) -> pd.DataFrame:
-        """For each epoch: the seconds so far, the training loss, any noise and any validation score."""
+        """For each epoch: the seconds so far, the training loss as it began, any noise and any validation score."""
         return pd.DataFrame(self.learned_.trace)
 
     @property

@@ -15,6 +15,7 @@ from recsys.data.ids import Vocabulary, distinct, pair_keys
 from recsys.data.inputs import later_rows, training_rows
 from recsys.data.schema import Schema
 from recsys.data.sparse import Sparse
+from recsys.data.values import is_numeric, items_of
 from recsys.errors import InputError
 from recsys.limits import MAX_RANK, require_memory
 from recsys.models.base import Learned, Model
@@ -24,11 +25,19 @@ from recsys.parallel import spans
 from recsys.stored import require, require_array, stored
 
 
-def require_triples(data: Dataset) -> None:
+def triples(data: Dataset) -> Dataset:
+    """A row for each tag, where a cell may have several, such as `sci-fi|classic`."""
     if not data.has_pairs or "tag" not in data.schema.roles or "tag" not in data.frame:
         raise InputError("tags need a user, an item and a tag column; name them with the user, item and tag options")
+    cells = data.frame["tag"]
+    if not is_numeric(cells) and any("|" in str(text) for text in cells.unique()):
+        row, tags = items_of(cells)
+        given = (tags != "").to_numpy()
+        data = data.take(row[given])
+        data.frame["tag"] = tags.array[given]
     if not len(data):
-        raise InputError("there are no rows to learn from")
+        raise InputError("there are no rows with tags")
+    return data
 
 
 def top_tags(
@@ -43,11 +52,10 @@ def top_tags(
     """The frame that `recommend_tags` returns, given the (posts, tags) `scores` of indexed posts."""
     require_count(n)
     if item is not None:
-        user = pd.DataFrame(
-            dict(
-                zip(ROLES, np.broadcast_arrays(*(np.array(ids, object, ndmin=1) for ids in (user, item))), strict=True)
-            )
-        )
+        users, items = (np.array(ids, object, ndmin=1) for ids in (user, item))
+        if users.ndim + items.ndim > 2 or (len(users) != len(items) and 1 not in (len(users), len(items))):
+            raise InputError("give as many users as items, one of each for each post, or else one user or one item")
+        user = pd.DataFrame(dict(zip(ROLES, np.broadcast_arrays(users, items), strict=True)))
     posts = later_rows(user, schema, labelled=False).frame[list(ROLES)].infer_objects().drop_duplicates()
     index = catalog.find(posts)
     parts = [best(scores(index[span]), n) for span in spans(len(posts), (1 << 22) // len(tags)) or [slice(0, 0)]]
@@ -98,9 +106,8 @@ class PITF(Model[LearnedTags]):
         from recsys.solvers.tagging import learn_tags
 
         self.check_settings()
-        data = training_rows(data)
-        require_triples(data)
-        catalog, (tags, tag) = Catalog.learn(data), Vocabulary.learn(data.frame["tag"])
+        data = triples(training_rows(data))
+        catalog, (tags, tag) = Catalog.learn(data), Vocabulary.learn(data.frame["tag"], loose=True)
         size = (sum(catalog.shape) + 4 * len(tags)) * 8 * (self.rank + 16)
         require_memory(size, f"PITF of rank {self.rank}", "lower rank")
         post, keys = distinct(pair_keys(*catalog.pairs.T))
@@ -168,10 +175,9 @@ class MostUsedTags:
     def fit(self, data: Any) -> Self:
         from scipy.sparse import csr_array
 
-        data = training_rows(data)
-        require_triples(data)
+        data = triples(training_rows(data))
         self.schema, self.catalog = data.schema, Catalog.learn(data)
-        self.tags, tag = Vocabulary.learn(data.frame["tag"])
+        self.tags, tag = Vocabulary.learn(data.frame["tag"], loose=True)
         self.overall = 1e-3 * np.bincount(tag) / len(tag)  # breaks ties, and serves unknown posts
         self.shares = []
         for b, count in enumerate(self.catalog.shape):

@@ -136,7 +136,17 @@ class Predictor(Model[State]):
         return Query(data, catalog.find(data.frame))
 
     def _query(self, data: Any, users: Any, items: Any) -> Query:
-        rows = self._indexed(later_rows(data, self.learned_.schema, users, items, labelled=False))
+        schema = self.learned_.schema
+        rows = self._indexed(later_rows(data, schema, users, items, labelled=False))
+        self._doubt_ids(rows)
+        for b, role in enumerate(ROLES if rows.index.size and isinstance(data, pd.DataFrame) else ()):
+            if schema.uses_context and rows.data.side(role) is None and rows.index[:, b].min() < 0:
+                inline = [name for name in schema.kinds(role) if name in data and name not in schema.kinds("context")]
+                if inline:
+                    warn(f"the rows' column {inline[0]!r} is not read; describe new {role}s in a table, as {role}s=")
+        return rows
+
+    def _doubt_ids(self, rows: Query) -> None:
         if rows.index.size and rows.index.max() < 0:
             warn("every user and every item is unknown to the model; are the two columns swapped?")
         for b, role in enumerate(ROLES if rows.index.size else ()):
@@ -144,7 +154,6 @@ class Predictor(Model[State]):
                 alike := self._catalog.ids[b].lookalike(first := rows.data.frame[role].iloc[0])
             ):
                 warn(f"every {role} is unknown to the model, which knows {alike!r} but not {str(first)!r}")
-        return rows
 
     def predict(self, data: Any, point: str = "mean", *, users: Any = None, items: Any = None) -> np.ndarray:
         """One prediction for each row, in order.
@@ -209,8 +218,11 @@ class Predictor(Model[State]):
 
         This model is left as it is.
         """
-        _ = self._catalog
+        if self.learned_.catalog is None:
+            raise InputError("fold_in needs a model with users and items; an SGD model has partial_fit")
         common, rows = self._more(ratings, users, items)
+        if rows.data.users is None and rows.data.items is None:
+            self._doubt_ids(self._indexed(rows.data))
         if (outside := common.scale.clip(rows.data.y) != rows.data.y).any():
             scale = f"{common.scale.low:g} to {common.scale.high:g}"
             warn(f"a rating of {rows.data.y[outside][0]:g} lies outside the model's scale, which stays {scale}")
@@ -260,7 +272,15 @@ class Predictor(Model[State]):
 
         return similar(self._catalog, 0, ids, n, self._similarities)
 
-    def explain(self, user: Any = None, item: Any = None, *, context: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    def explain(
+        self,
+        user: Any = None,
+        item: Any = None,
+        *,
+        context: Mapping[str, Any] | None = None,
+        users: Any = None,
+        items: Any = None,
+    ) -> pd.DataFrame:
         """The terms of one prediction. Their `contribution`s add up to `predict(point="raw")`.
 
         Give a user and an item, or a single row as `predict` takes it.
@@ -273,7 +293,7 @@ class Predictor(Model[State]):
         else:
             ids = {role: value for role, value in (("user", user), ("item", item)) if value is not None}
             row = pd.DataFrame([ids | context_columns(schema, context)])
-        rows = self._query(row, None, None)
+        rows = self._query(row, users, items)
         if len(rows.data) != 1:
             raise InputError(f"explain takes one row, not {len(rows.data)}")
         return self._explain(rows)

@@ -65,7 +65,7 @@ class Setting:
         if self.kind is bool:
             wanted, fine = "True or False", truth
         elif self.kind is dict:
-            wanted, fine = "a mapping", isinstance(value, Mapping)
+            wanted, fine = 'a mapping, such as {"name": ...}', isinstance(value, Mapping)
         else:
             wanted = "a whole number" if self.kind is int else "a number"
             wanted += f" {'above' if self.above else 'from'} {self.low:g}"

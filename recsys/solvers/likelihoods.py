@@ -90,7 +90,7 @@ class Ordinal(Likelihood):
 
     def __init__(self, link: Link, y: Array, weight: Array | None) -> None:
         super().__init__(link, y[:0], weight)
-        self.y = sum((y > level for level in link.levels[:-1]), np.zeros(len(y), np.uint16))
+        self.y = sum((y > level for level in link.levels[:-1]), np.zeros(len(y), np.uint8))
 
     def evidence(self, link: Link, score: Array) -> Array:
         sums, scratch = np.zeros((len(link.levels), 5)), np.empty((2, len(score)), np.float32)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from statistics import NormalDist
 
 import numpy as np
-import pandas as pd
 
 from recsys.kernels.latent import mixture_below
+from recsys.parallel import spans
 from recsys.stored import require, require_array, stored
 
 
@@ -85,18 +85,20 @@ class Link:
         require_array(self.cuts, np.float32, (len(self.noise), max(len(self.levels) - 1, 0)), "cut points")
 
 
-def link_for(kind: str, y: np.ndarray, weight: np.ndarray | None = None) -> Link:
+def link_for(kind: str, levels: np.ndarray | None, y: np.ndarray, weight: np.ndarray | None) -> Link:
     """The link that training starts from. Gaussian targets are standardised, so that the same
     penalties and priors suit every rating scale."""
     if kind == "gaussian":
-        centre = float(np.average(y, weights=weight))
-        spread = float(np.sqrt(np.average((y - centre) ** 2, weights=weight)))
+        centre, squares = float(np.average(y, weights=weight)), 0.0
+        for span in spans(len(y), 1 << 16):
+            error = y[span] - centre
+            squares += float(np.sum(error**2 if weight is None else error**2 * weight[span]))
+        spread = (squares / (len(y) if weight is None else float(weight.sum()))) ** 0.5
         return Link(kind, centre, spread if spread > 1e-12 * abs(centre) else 1.0)
     if kind == "binary":
         return Link(kind)
-    levels = np.sort(pd.unique(y))
-    counts = np.bincount(np.searchsorted(levels, y), weight)
-    shares = np.clip(np.cumsum(counts)[:-1] / counts.sum(), 1e-9, 1 - 1e-9)
+    assert levels is not None
+    shares = np.clip([np.average(y <= level, weights=weight) for level in levels[:-1]], 1e-9, 1 - 1e-9)
     # The scores come to explain about two fifths of the latent variance.
     cuts = [1.3 * NormalDist().inv_cdf(share) + 1e-3 * k for k, share in enumerate(shares)]
     return Link(kind, levels=levels, cuts=np.array([cuts], np.float32))

@@ -13,7 +13,7 @@ from recsys.kernels.grouping import group
 from recsys.kernels.jit import Array
 from recsys.kernels.solve import Gaussians, Targets
 from recsys.parallel import balanced, run, spans
-from recsys.solvers.bursts import BurstRows, burst_counts, burst_keys, moments, useful_shifts
+from recsys.solvers.bursts import SHIFTS, BurstRows, burst_counts, burst_keys, moments, useful_shifts
 from recsys.solvers.link import Link
 from recsys.solvers.parts import Part
 from recsys.solvers.penalties import Penalties
@@ -25,7 +25,7 @@ _PART_ROWS = 36_000  # few enough for a part's arrays to stay in the second-leve
 
 
 class SweepRows:
-    """Training rows, in parts of whole users and arranged by feature. Fits can share them in turn."""
+    """Training rows, in parts of whole users and arranged by feature. Chains can share them, a sweep at a time."""
 
     def __init__(
         self, layout: Layout, rows: Rows, link: Link, rank: int, history: bool, sampled: bool, threads: int
@@ -47,7 +47,9 @@ class SweepRows:
         weighted = any(part.weighted for part in self.parts)
         weight = np.concatenate([part.likelihood.weights for part in self.parts]) if weighted else None
         self.uneven = weighted or link.kind == "binary"  # whether rows differ in precision
-        self.sums = self.parts[0].own_sums(len(rows), len(self.sets) > len(layout.blocks))
+        precision = np.empty(len(rows) if self.uneven else 1, np.float32)
+        sums = self.parts[0].own_sums(len(rows), len(self.sets) > len(layout.blocks))
+        self.targets = Targets(np.empty(len(rows), np.float32), precision, sums)  # filled anew for each sweep
         self.overview = Overview(
             layout,
             rank,
@@ -85,42 +87,36 @@ class SweepRows:
         def moment(p: int) -> Array:
             return moments(self.parts[p].slots[:, 0], seconds.take(order[self.spans[p]]))
 
-        def bursts(p: int) -> tuple[BurstRows, list[Array]]:
-            return BurstRows(shifts, unsorted := moment(p)), burst_keys(unsorted, shifts)
+        def bursts(p: int) -> tuple[BurstRows, list[slice]]:
+            unsorted, own = moment(p), [slice(*starts[shift][p : p + 2]) for shift in shifts]
+            for shift, span, found in zip(shifts, own, burst_keys(unsorted, shifts), strict=True):
+                keys[shift][span] = found
+            return BurstRows(shifts, unsorted), own
 
-        parts = range(len(self.parts))
-        shifts = useful_shifts(np.sum(run(lambda p: burst_counts(moment(p)), parts, threads), axis=0))
-        if not shifts:
-            return {}
-        found, keys = zip(*run(bursts, parts, threads), strict=True)
-        by_shift = list(zip(*keys, strict=True))
-        starts = [offsets([len(piece) for piece in pieces]) for pieces in by_shift]
-        self.bursts = [(found[p], [slice(*each[p : p + 2]) for each in starts]) for p in parts]
-        return dict(zip(shifts, map(np.concatenate, by_shift), strict=True))
+        counts = np.array(run(lambda p: burst_counts(moment(p)), range(len(self.parts)), threads))
+        shifts = useful_shifts(counts.sum(0))
+        starts = {shift: offsets(counts[:, 1 + SHIFTS.index(shift)]) for shift in shifts}
+        keys = {shift: np.empty(starts[shift][-1], np.int64) for shift in shifts}
+        self.bursts = run(bursts, range(len(self.parts) if shifts else 0), threads)
+        return keys
 
 
 class LocalSweeps(Sweeps):
     def __init__(self, rows: SweepRows, link: Link, penalties: Penalties | None, seed: int, timed: bool) -> None:
         super().__init__(rows.overview, link, penalties, seed, timed)
         count, self.rows = rows.spans[-1].stop, rows
-        self.targets = Targets(
-            np.empty(count, np.float32), np.empty(count if rows.uneven else 1, np.float32), rows.sums
-        )
         self.time_effects = np.zeros(count if timed else 0, np.float32)
 
-    def _each(self, work: Callable[[int, Part, slice], Any]) -> list[Any]:
-        """`work(number, part, its rows)` for each part."""
-        rows = self.rows
-        return run(lambda p: work(p, rows.parts[p], rows.spans[p]), range(len(rows.parts)), self.overview.threads)
-
     def _total(self, work: Callable[[int, Part, slice], Array]) -> Array:
-        return np.sum(self._each(work), axis=0)
+        """The sum of `work(number, part, its rows)` over the parts."""
+        parts, rows = self.rows.parts, self.rows.spans
+        return np.sum(run(lambda p: work(p, parts[p], rows[p]), range(len(parts)), self.overview.threads), axis=0)
 
     def _offset(self, span: slice) -> Any:
         return self.time_effects[span] + np.float32(self.w0) if self.bursts else np.float32(self.w0)
 
     def _explain_rows(self) -> float:
-        (value, precision, _), weight, w, V = self.targets, self.overview.weight, self.w, self.V
+        (value, precision, sums), weight, w, V = self.rows.targets, self.overview.weight, self.w, self.V
         if self._rescales:
             self._rescale(self._total(lambda _, part, span: part.scale_evidence(w, V, self._offset(span))))
 
@@ -140,6 +136,8 @@ class LocalSweeps(Sweeps):
                 self.time_effects[span] += moved
                 residual -= moved
             value[span] += residual
+            if len(sums):
+                part.set_own_aside(value[span], sums[span], w, V)
             precision[span if self.rows.uneven else slice(1)] = seen.precision
             return seen.sums(residual)
 
@@ -151,7 +149,4 @@ class LocalSweeps(Sweeps):
         return likelihood.loss(self.link, evidence, log_loss, weight)
 
     def _update_set(self, number: int, prior: Gaussians, noise: float, keep: float, key: int) -> None:
-        value, _, sums = self.targets
-        if number == 0 and len(sums):
-            self._each(lambda _, part, span: part.set_own_aside(value[span], sums[span], self.w, self.V))
-        self.rows.sets[number].update(self.targets, prior, self.w, self.V, noise, keep, key)
+        self.rows.sets[number].update(self.rows.targets, prior, self.w, self.V, noise, keep, key)

@@ -73,6 +73,8 @@ class BlockParameters:
     precision: Array  # (draws, width + 1, width + 1) of an entity around that sum
     typical_mass: float  # the mean weight of an entity's rows, from which penalties scale
     variance: float = 0.0  # what a score loses by not knowing the entity
+    # Added to the score of a new entity, for each known partner; see `recsys.solvers.newcomers`.
+    shift: Array = field(default_factory=lambda: np.zeros(0, np.float32))
 
     @classmethod
     def of(cls, prior: BlockPrior, start: int) -> BlockParameters:
@@ -85,6 +87,13 @@ class BlockParameters:
     def cold(self, features: Sparse) -> Table:
         """The parameters of entities known only by their side features, if by any."""
         return self.effects.sums(self.described(features))
+
+    def shifts(self, partners: Array) -> Array:
+        """The `shift` of these partners, or 0 for those that have none."""
+        found = np.zeros(len(partners), np.float32)
+        known = partners < len(self.shift)
+        found[known] = self.shift[partners[known]]
+        return found
 
     def described(self, features: Sparse) -> Sparse:
         """Which `effects` add up to each entity."""
@@ -197,25 +206,35 @@ class Parameters:
             return np.zeros(len(rows), bool)
         return self.timed.bursts[0].find(rows.index[:, 0], rows.seconds)[1]
 
+    def slots_of(self, rows: Rows) -> tuple[Array, Sparse]:
+        """The rows' entities and entries as slots, where a stranger has one past them all."""
+        slots = np.empty_like(rows.index)
+        for b, block in enumerate(self.blocks):
+            slots[:, b] = block.slot.take(rows.index[:, b], mode="clip")
+            slots[rows.index[:, b] >= len(block.slot), b] = self.slots
+        return slots, rows.entries._replace(column=rows.entries.column + self.own) if self.own else rows.entries
+
+    def newcomer_effects(self, rows: Rows) -> tuple[Array, Array]:
+        """Each row's shift for a new user or item, and the variance that they add."""
+        shift, variance = np.zeros((2, len(rows)), np.float32)
+        for b, block in enumerate(self.blocks):
+            new = np.flatnonzero(rows.index[:, b] >= len(block.slot))
+            shift[new] += block.shifts(rows.index[new, 1 - b])
+            variance[new] += block.variance
+        return shift, variance
+
     def scores(self, rows: Rows) -> tuple[Array, Array]:
         """The (draws, rows) raw scores, and each row's variance from what the model has not seen."""
-        offset, extra = self.time_effects(rows)
-        slots, apart = np.empty_like(rows.index), np.zeros(len(rows), bool)
-        for b, block in enumerate(self.blocks):
-            strange = rows.index[:, b] >= len(block.slot)
-            slot = block.slot.take(rows.index[:, b], mode="clip")
-            elsewhere = strange | (slot >= len(self.table))
-            slots[:, b] = np.where(elsewhere, 0, slot)
-            apart |= elsewhere
-            extra += np.float32(block.variance) * strange
-        entries = rows.entries._replace(column=rows.entries.column + self.own) if self.own else rows.entries
+        offset, extra = np.add(self.time_effects(rows), self.newcomer_effects(rows))
+        slots, entries = self.slots_of(rows)
+        others = np.flatnonzero(np.maximum(*slots.T) >= len(self.table)) if self.blocks else np.zeros(0, int)
+        slots[others] = 0
         scores = self.terms.scores(slots, entries, self.table.w, self.table.V)
-        others = np.flatnonzero(apart)
         for span in spans(len(others), _COMPACT_BYTES // (8 * self.draws * (self.terms.width + 1))):
             slots, entries, table = self.compact(rows.take(others[span]))
             scores[:, others[span]] = self.terms.scores(slots, entries, table.w, table.V)
         scores += self.w0[:, None]
-        if self.bursts:
+        if offset.any():
             scores += offset
         return scores, extra
 
@@ -240,20 +259,8 @@ class Parameters:
     def mean(self, rows: Rows, threads: int) -> Array:
         return self.summarise(rows, Link.mean, threads)
 
-    def with_cold_variance(self, layout: Layout, rows: Rows) -> Parameters:
-        """Measure, on some training rows, how far scores move when an entity is treated as new."""
-        sample = replace(rows, seconds=None, strangers=tuple(block.features for block in layout.blocks))
-        last, blocks = self.draw(self.draws - 1), []
-        for b, block in enumerate(self.blocks):
-            index = sample.index.copy()
-            index[:, b] += len(block.slot)
-            change = last.scores(replace(sample, index=index))[0] - last.scores(sample)[0]
-            blocks.append(replace(block, variance=float(np.mean(change**2))))
-        return replace(self, blocks=blocks)
-
-    def draw(self, d: int) -> Parameters:
-        """One draw on its own."""
-        pick = slice(d, d + 1)
+    def take_draws(self, pick: Array) -> Parameters:
+        """Some of the draws, without the timed model."""
 
         def part(table: Table) -> Table:
             return Table(table.w[pick], table.V[pick])
@@ -261,7 +268,9 @@ class Parameters:
         blocks = [replace(block, effects=part(block.effects), precision=block.precision[pick]) for block in self.blocks]
         link = replace(self.link, noise=self.link.noise[pick], cuts=self.link.cuts[pick])
         added = part(self.added) if self.added else None
-        return replace(self, link=link, w0=self.w0[pick], table=part(self.table), blocks=blocks, added=added)
+        return replace(
+            self, link=link, w0=self.w0[pick], table=part(self.table), blocks=blocks, added=added, timed=None
+        )
 
     def check(self) -> None:
         require_array(self.w0, np.float32, self.link.noise.shape, "intercept")
@@ -281,7 +290,9 @@ class Parameters:
                 "entity slots",
             )
             require_array(block.precision, np.float32, (self.draws, width + 1, width + 1), "prior")
+            require_array(block.shift, np.float32, (None,), "prior")
             require(0 <= block.variance < 1e30 and 0 < block.typical_mass < np.inf, "prior")
+        require(sum(len(block.shift) for block in self.blocks) in (0, self.own), "history")
         require(self.blocks or not self.bursts, "time effects")
         if timed := self.timed:
             require(timed.bursts and not timed.timed and not self.bursts, "time effects")
@@ -289,4 +300,5 @@ class Parameters:
 
     def _outline(self) -> tuple[object, ...]:
         blocks = [(block.slot.tobytes(), len(block.effects)) for block in self.blocks]
-        return self.terms, self.link.kind, self.link.levels.tobytes(), self.own, self.table.V.shape, self.slots, blocks
+        sizes = self.own, self.table.V.shape, self.slots
+        return self.terms, self.link.kind, self.link.levels.tobytes(), sizes, blocks

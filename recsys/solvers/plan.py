@@ -12,9 +12,11 @@ import numpy as np
 from recsys.data import splits
 from recsys.data.encoded import Layout, Rows
 from recsys.data.ids import distinct, pair_keys
+from recsys.parallel import run, spans
 from recsys.solvers.descent import Descent, Momentum
 from recsys.solvers.link import Link
 from recsys.solvers.local_sweeps import LocalSweeps, SweepRows
+from recsys.solvers.newcomers import Hiding, with_newcomers
 from recsys.solvers.parameters import Parameters
 from recsys.solvers.penalties import Penalties
 from recsys.solvers.schedule import Feed, Schedule, shard_count
@@ -66,8 +68,8 @@ class Source(Protocol):
     def solvers(self, plan: Plan) -> Callable[[Penalties | None], Solver]:
         """Prepare the rows once, for any number of runs."""
 
-    def sample(self) -> Rows:
-        """Some typical rows."""
+    def total(self, function: Callable[[Rows], np.ndarray], threads: int) -> np.ndarray:
+        """The sum of `function` over parts of the rows."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,9 @@ class InMemory:
         )
         return lambda penalties: Chains(partial(LocalSweeps, rows, plan.link, penalties, plan.seed))
 
-    def sample(self) -> Rows:
-        return self.rows.take(np.linspace(0, len(self.rows) - 1, min(len(self.rows), 1000)).astype(int))
+    def total(self, function: Callable[[Rows], np.ndarray], threads: int) -> np.ndarray:
+        parts = spans(len(self.rows), max(len(self.rows) // 32, 1 << 16))
+        return np.sum(run(lambda span: function(self.rows.span(span)), parts, threads), axis=0)
 
 
 def descents(plan: Plan, feed: Feed, kind: type[Descent] = Descent) -> Callable[[Penalties | None], Descent]:
@@ -182,13 +185,19 @@ def _optimised(source: Source, plan: Plan, watch: Watch | None) -> Fit:
     return replace(snapshot(solver, outcome), trace=chosen.trace or outcome.trace)
 
 
-def train(source: Source, plan: Plan, validation: Rows | None = None) -> Fit:
-    watch = None if validation is None else plan.watch(validation)
-    if plan.solver != "mcmc":
-        return _optimised(source, plan, watch)
+def _sampled(source: Source, plan: Plan, watch: Watch | None) -> Fit:
     chains = source.solvers(plan)(None)
     assert isinstance(chains, Chains)
-    parameters, trace = sample(chains, plan.epochs, plan.burn_in, plan.draws, watch)
-    del chains
-    rows = source.sample()
-    return Fit(parameters.changed(lambda each: each.with_cold_variance(plan.layout, rows)), trace, plan.epochs)
+    return Fit(*sample(chains, plan.epochs, plan.burn_in, plan.draws, watch), plan.epochs)
+
+
+def train(source: Source, plan: Plan, validation: Rows | None = None) -> Fit:
+    watch = None if validation is None else plan.watch(validation)
+    fit = (_sampled if plan.solver == "mcmc" else _optimised)(source, plan, watch)
+    if not plan.layout.blocks or not (plan.history or plan.solver == "mcmc"):
+        return fit
+
+    def finished(parameters: Parameters) -> Parameters:
+        return with_newcomers(parameters, source.total(Hiding.of(parameters, plan.layout), plan.threads), plan.history)
+
+    return replace(fit, parameters=fit.parameters.changed(finished))

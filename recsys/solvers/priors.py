@@ -16,16 +16,16 @@ from recsys.data.sparse import Sparse, offsets
 from recsys.kernels.jit import LANES, aligned
 from recsys.kernels.regress import regress
 from recsys.kernels.solve import Gaussians
-from recsys.parallel import balanced, run
+from recsys.parallel import balanced, run, spans
 from recsys.solvers.chance import key
 from recsys.solvers.penalties import HISTORY, INTERCEPT, Penalties, strength
 from recsys.solvers.spread import Spread, pack
 
 _NO_VALUES = np.zeros(0, np.float32)
 SHORTEST_HISTORY = 12
-# How far `cold` leans towards active entities, without and with history. History tells the obscure
-# ones from the others more sharply, so they must count for less.
-COLD_EXPONENTS = (0.4, 0.65)
+_PENALTY_RATE = 0.05  # of the Gamma prior on a group's penalty: low enough to let a useless column vanish
+# How far `cold` leans towards active entities. With history, it pays to lean less for users and more for items.
+_LEAN, _LEAN_WITH_HISTORY = 0.4, {"user": 0.25, "item": 0.65}
 
 
 class Columns:
@@ -61,6 +61,13 @@ class History:
         return cls(length, Columns(met, share, base))
 
 
+def _taken_from(w: np.ndarray, V: np.ndarray, packed: np.ndarray) -> np.ndarray:
+    """Replace `packed` by the parameters less it."""
+    for span in spans(len(w), 1 << 12):
+        np.subtract(pack(w[span], V[span]), packed[span], out=packed[span])
+    return packed
+
+
 class Regression:
     """The weighted ridge regression of a block's parameters on its entities' features."""
 
@@ -71,9 +78,9 @@ class Regression:
         self.mean = aligned(len(weight), spread.width + LANES)
         self.penalty = np.full(len(groups), 10.0)  # each group's precision, as a multiple of the block's
 
-    def update(self, parameters: np.ndarray, rng: np.random.Generator | None) -> None:
+    def update(self, w: np.ndarray, V: np.ndarray, rng: np.random.Generator | None) -> None:
         """Draw the effects and their priors or, with no `rng`, move the effects towards their optimum."""
-        residual = np.subtract(parameters, self.mean, out=self.mean)
+        residual = _taken_from(w, V, self.mean)
         sizes = list(self.groups.values())
         penalty = np.repeat(self.penalty, sizes).astype(np.float32)
         noise = self.spread.noise(len(self.effect), rng) if rng else np.zeros_like(self.effect)
@@ -84,12 +91,12 @@ class Regression:
             scatters = np.array(
                 [self.spread.scatter(part) for part in np.split(self.effect, np.cumsum(sizes[:-1], dtype=int))]
             )
-            scatter = self.spread.scatter(residual * np.sqrt(self.weight)[:, None])
+            scatter = self.spread.scatter(residual, self.weight)
             scatter += (self.penalty[:, None, None] * scatters).sum(0)
             self.spread.draw(scatter, float(self.weight.sum()) + len(self.effect), rng)
-            rate = 1 + (scatters * self.spread.compact).sum((1, 2)) / 2
+            rate = _PENALTY_RATE + (scatters * self.spread.compact).sum((1, 2)) / 2
             self.penalty = rng.gamma(1 + np.array(sizes) * len(self.spread.used) / 2) / rate
-        np.subtract(parameters, residual, out=self.mean)
+        _taken_from(w, V, residual)
 
 
 def with_intercept(features: Sparse) -> Sparse:
@@ -114,7 +121,7 @@ class BlockPrior:
         self.strength = strength(mass) if penalties else np.ones(len(block), np.float32)
         self.unseen = mass == 0
         self.typical_mass = float(mass.sum() / max(np.count_nonzero(mass), 1))
-        active = mass ** COLD_EXPONENTS[history is not None]
+        active = mass ** (_LEAN if history is None else _LEAN_WITH_HISTORY[block.name])
         active *= active.sum() / max(active @ active, 1e-30)  # to sum to their effective number
         self.cold = Regression(columns, groups, active, deepcopy(spread))
         self.thin = self.unseen
@@ -161,14 +168,18 @@ def update_blocks(
     threads: int,
 ) -> None:
     """Update all the blocks' regressions, which are independent given the entities' parameters."""
-    parameters = pack(w[: starts[len(priors)]], V[: starts[len(priors)]])
     tasks = [
-        (regression, parameters[starts[b] : starts[b + 1]], rng and np.random.default_rng(key(rng)))
+        (
+            regression,
+            w[starts[b] : starts[b + 1]],
+            V[starts[b] : starts[b + 1]],
+            rng and np.random.default_rng(key(rng)),
+        )
         for b, prior in enumerate(priors)
         for regression in prior.regressions
     ]
     tasks.sort(key=lambda task: -task[0].parts[-1].size)
-    worth_threads = parameters.size + sum(task[0].parts[-1].size for task in tasks) * V.shape[1] > 1e6
+    worth_threads = sum(len(task[1]) + task[0].parts[-1].size for task in tasks) * V.shape[1] > 1e6
     run(lambda task: task[0].update(*task[1:]), tasks, threads if worth_threads else 1)
 
 

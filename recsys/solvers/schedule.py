@@ -14,6 +14,7 @@ from recsys.data.sparse import Sparse
 from recsys.kernels.grouping import count_keys, group, shuffle
 from recsys.kernels.jit import Array
 from recsys.kernels.steps import Batch
+from recsys.parallel import gather, run, spans
 from recsys.solvers.chance import key
 from recsys.solvers.link import Link
 from recsys.solvers.priors import History, histories
@@ -21,8 +22,9 @@ from recsys.solvers.terms import Terms
 
 MAX_SHARDS = 8  # averaging more copies than this slows learning more than it speeds an epoch
 _RUN = 256  # rows that stay together when an epoch's order is shuffled
+_FILLED = 1 << 16  # rows that are arranged at a time
 _LEAST_SHARD = 40_000  # rows
-_LEAST_VISIT = 10_000  # rows
+_LEAST_VISIT = 25_000  # rows
 _MOST_ROUND = 1.5e8  # in the units of `Terms.cost`: a fraction of a second
 
 
@@ -74,20 +76,36 @@ class Schedule:
             seen = Sparse.of_pairs(rows.index[:, 0], rows.index[:, 1], rows.weights, (users, items))
             self.histories = histories([seen, seen.transpose(items)], [0, 0])
         self.features_per_row = len(layout.blocks) + len(rows.entries.column) / len(rows)
-        order = np.arange(len(rows), dtype=np.int32)
-        shuffle(key(np.random.default_rng(seed)), order)
         self.turns = shards if layout.blocks else 1
-        self.bounds = np.arange(shards + 1) * len(rows) // shards
-        if self.turns > 1:
-            cell = np.zeros(len(rows), np.uint8)
-            for b, stride in enumerate((shards, 1)):
-                counts = np.cumsum(self.totals.counts[layout.starts[b] : layout.starts[b + 1]])
-                stratum = np.minimum(counts * shards // len(rows), shards - 1).astype(np.uint8)
-                cell += (stride * stratum).take(rows.index[:, b])
-            self.bounds, within = group(cell.take(order), shards**2)
-            order = order.take(within)
-        rows = Rows(rows.index, rows.entries, link.internal(rows.targets), rows.weight).take(order)
-        self.batch = Batch(*layout.slots(rows), rows.targets, rows.weights)
+        self.bounds, order = self._shuffled(layout, rows.index, np.random.default_rng(seed))
+        slots, y = np.empty_like(rows.index), np.empty(len(rows), np.float32)
+
+        def fill(span: slice) -> None:
+            taken = Rows(rows.index, Sparse.empty(), rows.y).take(order[span])
+            slots[span], y[span] = layout.slots(taken)[0], link.internal(taken.targets)
+
+        run(fill, spans(len(rows), _FILLED), shards)
+        entries = rows.entries.take(order, shards) if rows.entries.rows else rows.entries
+        weight = rows.weights if rows.weight is None else gather(rows.weights, order, shards)
+        self.batch = Batch(slots, layout.entries(entries), y, weight)
+
+    def _shuffled(self, layout: Layout, index: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Where each cell starts, and the rows in the order of their cells."""
+        shards, count = self.shards, len(index)
+        if self.turns == 1:
+            shuffle(key(rng), order := np.arange(count, dtype=np.int32))
+            return np.arange(shards + 1) * count // shards, order
+        cell, starts = np.empty(count, np.int32), layout.starts
+        running = (np.cumsum(self.totals.counts[starts[b] : starts[b + 1]]) for b in (0, 1))
+        user, item = (np.minimum(rows * shards // count, shards - 1).astype(np.int32) for rows in running)
+
+        def place(span: slice) -> None:
+            cell[span] = shards * user.take(index[span, 0]) + item.take(index[span, 1])
+
+        run(place, spans(count, _FILLED), shards)
+        bounds, order = group(cell, shards**2)
+        run(lambda task: shuffle(*task), [(key(rng), own) for own in np.split(order, bounds[1:-1])], shards)
+        return bounds, order
 
     def schedules(self, rng: np.random.Generator) -> Iterable[Schedule]:
         return [self]
@@ -97,7 +115,7 @@ class Schedule:
         shards, turns = self.shards, self.turns
         work = len(self.batch.y) * terms.cost(self.features_per_row) / (shards * turns)
         # A long stay in one cell pulls the factors towards its users and items, so cells take many turns.
-        visits = np.clip(len(self.batch.y) // (turns**2 * _LEAST_VISIT), 2, 16) if turns > 1 else 1
+        visits = np.clip(len(self.batch.y) // (turns**2 * _LEAST_VISIT), 4, 16) if turns > 1 else 1
         pieces = max(int(work // _MOST_ROUND) + 1, int(visits))
         cells = []
         for start, stop in pairwise(self.bounds):

@@ -41,8 +41,13 @@ class FeatureSet:
 
     @classmethod
     def of_block(cls, block: int, slots: np.ndarray, base: int, size: int, rank: int, threads: int) -> FeatureSet:
-        indptr, order = group(slots[:, block] - base, size)
-        partners = gather(slots[:, 1 - block : 2 - block], order)
+        entity, partners = slots[:, block] - base, slots[:, 1 - block : 2 - block]
+        if (entity[1:] >= entity[:-1]).all():
+            indptr, order = np.searchsorted(entity, np.arange(size + 1, dtype=np.int32)), np.zeros(0, np.int32)
+            partners = partners.copy()
+        else:
+            indptr, order = group(entity, size)
+            partners = gather(partners, order)
         return cls(base, Members(indptr, order, np.zeros(0, np.float32), partners), None, rank, threads)
 
     @classmethod
@@ -66,9 +71,8 @@ class FeatureSet:
         """The weight of each feature's rows."""
         if weight is None:
             return np.diff(self.members.indptr).astype(np.float64)
-        return np.diff(
-            np.concatenate([[0], np.cumsum(weight[self.members.row], dtype=np.float64)])[self.members.indptr]
-        )
+        ordered = gather(weight, self.members.row) if len(self.members.row) else weight
+        return np.diff(np.concatenate([[0], np.cumsum(ordered, dtype=np.float64)])[self.members.indptr])
 
     def update(self, targets: Targets, prior: Gaussians, w: np.ndarray, V: np.ndarray, *move: float) -> None:
         """`move`: the noise, keep and key of `recsys.kernels.solve.solve`; by default, an ALS step."""

@@ -6,9 +6,11 @@ Parameters travel packed: as rows of width + LANES numbers, the vector first and
 import numpy as np
 
 from recsys.kernels.jit import LANES, aligned, padded
+from recsys.parallel import spans
 from recsys.solvers.chance import normals
 from recsys.solvers.penalties import Penalties
 
+_CHUNK = 1 << 12  # features at a time, to keep temporary arrays small
 _REACH = 30  # a learned variance is log-uniform, up to about this many times its first value
 
 
@@ -40,8 +42,12 @@ class Spread:
         diagonal = [penalties.factors] * (len(self.used) - 1) + [penalties.biases]
         self.set(penalties.groups.get(group, 1.0) * np.diag(diagonal))
 
-    def scatter(self, packed: np.ndarray) -> np.ndarray:
-        return (packed.T @ packed)[self.pairs].astype(np.float64)
+    def scatter(self, packed: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+        total = np.zeros((packed.shape[1],) * 2)
+        for span in spans(len(packed), _CHUNK):
+            rows = packed[span] if weight is None else packed[span] * np.sqrt(weight[span, None])
+            total += rows.T @ rows
+        return total[self.pairs]
 
     def draw(self, scatter: np.ndarray, count: float, rng: np.random.Generator) -> None:
         """Bartlett's construction of the posterior Wishart, given the scatter of `count` departures."""
@@ -72,4 +78,7 @@ class Spread:
         """`count` packed draws from the zero-mean normal with this precision."""
         colour = np.zeros((len(self.used), self.width + LANES), np.float32)
         colour[:, self.used] = np.linalg.inv(np.linalg.cholesky(self.compact))
-        return normals(rng, count, len(self.used)) @ colour
+        out = np.empty((count, colour.shape[1]), np.float32)
+        for span in spans(count, _CHUNK):
+            np.matmul(normals(rng, span.stop - span.start, len(colour)), colour, out=out[span])
+        return out

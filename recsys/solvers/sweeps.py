@@ -129,10 +129,9 @@ class Sweeps:
         return step
 
     def epoch(self) -> float:
-        """One sweep; returns the training loss."""
+        """One sweep; returns the training loss at its start."""
         rng, starts = self.rng, self.overview.layout.starts
-        if not self.epochs:
-            self._explain_rows()
+        loss = self._explain_rows()
         keep = OVER_RELAXATION if rng and self.epochs >= _SETTLING else 0.0
         noise = (1 - keep**2) ** 0.5 if rng else 0.0
         for number, prior in enumerate(self._all_priors):
@@ -141,7 +140,6 @@ class Sweeps:
         if self.fields and rng:
             self.fields.draw(self.w[starts[-2] :], self.V[starts[-2] :], rng)
         self.epochs += 1
-        loss = self._explain_rows()
         for bursts in self.bursts if rng else ():
             bursts.draw_penalty(rng)  # type: ignore[arg-type]
         return loss
@@ -161,7 +159,8 @@ class Chains:
             self.each.append(start(True))
 
     def epoch(self) -> float:
-        return [chain.epoch() for chain in self.each][-1]
+        losses = [chain.epoch() for chain in self.each]
+        return losses[-1]
 
     def parameters(self) -> Parameters:
         return Parameters.with_time(*(chain.parameters() for chain in self.each))

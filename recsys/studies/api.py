@@ -27,10 +27,9 @@ from recsys.evaluation.entrants import IDS_ONLY, Entrant, build, entrants
 from recsys.files import StrPath
 from recsys.models.factor import FactorModel
 from recsys.models.fm import FM, MF, SOLVERS
-from recsys.studies.cells import Setup
 from recsys.studies.designs import ColdStart, OneSplit, Sparsity, densest_block
 from recsys.studies.results import Study
-from recsys.studies.runner import require_whole, run_study
+from recsys.studies.runner import Run, run_study
 
 MODELS = ("baseline", "user-knn", "mf", "fm")
 
@@ -44,7 +43,7 @@ def _with_and_without_features(models: Any, data: Dataset, others_too: bool) -> 
             if entrant.is_ours
             else others_too
         )
-        twin = entrant.name + IDS_ONLY
+        twin = entrant.name.replace(":", IDS_ONLY + ":", 1) if ":" in entrant.name else entrant.name + IDS_ONLY
         if uses and data.feature_columns and entrant.without is not None and all(other.name != twin for other in given):
             listed.append(replace(entrant, name=twin, without=None))
         listed.append(entrant)
@@ -74,17 +73,16 @@ def sparsity(
         user_counts, item_counts: Sizes to try as well, each at every density.
         block: Study only this many most active (users, items).
     """
-    require_whole("seed", seed, 0)
+    run = Run(repeats, seed, tune, out, jobs, client)
     data = training_rows(data)
     data = data if block is None else densest_block(data, block)
     design = Sparsity(data, densities, (user_counts, item_counts), test_size, seed)
     settings = {
-        "seed": seed,
         "test_size": test_size,
         "fewest_users_and_items": [int(core.sum()) for core in design.core],
     }
     chosen = _with_and_without_features(models, data, others_too=False)
-    return run_study("sparsity", data, Setup(design, tune, False), chosen, settings, repeats, out, jobs, client)
+    return run_study("sparsity", data, design, chosen, settings, run)
 
 
 def cold_start(
@@ -106,12 +104,12 @@ def cold_start(
     Args:
         cohort: The newcomers, as a share of the users or items that have enough ratings.
     """
-    require_whole("seed", seed, 0)
+    run = Run(repeats, seed, tune, out, jobs, client)
     data = training_rows(data)
     design = ColdStart(data, new, known, cohort, seed)
-    settings = {"seed": seed, "cohort": cohort, "most_known": max(c["known"] for c in design.conditions)}
+    settings = {"cohort": cohort, "most_known": max(c["known"] for c in design.conditions)}
     chosen = _with_and_without_features(models, data, others_too=True)
-    return run_study("cold-start", data, Setup(design, tune, False), chosen, settings, repeats, out, jobs, client)
+    return run_study("cold-start", data, design, chosen, settings, run)
 
 
 def solvers(
@@ -126,24 +124,14 @@ def solvers(
     client: Any = None,
 ) -> Study:
     """Error against epochs and against time, for one model, MF or FM, under each solver."""
-    require_whole("seed", seed, 0)
+    run = Run(repeats, seed, 0, out, jobs, client)
     data, (entrant,) = training_rows(data), entrants([model])
     if not isinstance(entrant.model, FM | MF):
         raise InputError("the solver study needs MF or FM")
     variants = {solver: entrant.fresh().set_params(solver=solver) for solver in SOLVERS}
     chosen = [replace(each, without=entrant.without) for each in entrants(variants)]
     train, test, how = usual_split(data, by, seed)
-    return run_study(
-        "solvers",
-        data,
-        Setup(OneSplit(train, test), 0, True),
-        chosen,
-        {"seed": seed, "split": how},
-        repeats,
-        out,
-        jobs,
-        client,
-    )
+    return run_study("solvers", data, OneSplit(train, test), chosen, {"split": how}, run)
 
 
 def ablation(
@@ -159,7 +147,7 @@ def ablation(
     client: Any = None,
 ) -> Study:
     """What each feature column, and FM's history, adds: alone to the ids, and last to all the rest."""
-    require_whole("seed", seed, 0)
+    run = Run(repeats, seed, tune, out, jobs, client)
     data, (entrant,) = training_rows(data), entrants([model])
     has_history = (
         isinstance(entrant.model, FM)
@@ -181,17 +169,7 @@ def ablation(
         for name, gone in variants.items()
     ]
     train, test, how = usual_split(data, by, seed)
-    return run_study(
-        "ablation",
-        data,
-        Setup(OneSplit(train, test), tune, False),
-        chosen,
-        {"seed": seed, "split": how},
-        repeats,
-        out,
-        jobs,
-        client,
-    )
+    return run_study("ablation", data, OneSplit(train, test), chosen, {"split": how}, run)
 
 
 STUDIES: dict[str, Callable[..., Study]] = {
@@ -210,7 +188,7 @@ def from_toml(path: StrPath, **overrides: Any) -> Study:
     except (tomllib.TOMLDecodeError, UnicodeError, OSError) as error:
         raise InputError(f"cannot read {path} as TOML: {error}") from None
     kind, source = described.pop("study", None), described.pop("data", None)
-    if not isinstance(kind, str) or kind not in STUDIES:
+    if not isinstance(kind, str) or (kind := kind.replace("_", "-")) not in STUDIES:
         raise unknown("study", kind, STUDIES)
     options = dict(source) if isinstance(source, dict) else {"path": source}
     if not isinstance(options.get("path"), str):

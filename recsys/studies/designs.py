@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -60,7 +61,7 @@ class Sparsity:
     def __init__(
         self,
         data: Dataset,
-        densities: Sequence[float] | None,
+        densities: Sequence[Any] | None,
         counts: Sequence[Sequence[int] | None],
         test_size: float,
         seed: int,
@@ -73,6 +74,8 @@ class Sparsity:
         highest = (int(self.pair.max(initial=-1)) + 1) / (self.shape[0] * self.shape[1])
         if densities is None:
             densities = [*(float(f"{highest * share:.2g}") for share in np.geomspace(1 / 25, 1, 6)[:-1]), highest]
+        if isinstance(densities, list | tuple):
+            densities = [float(d[:-1]) / 100 if re.fullmatch(r"\d*\.?\d+%", str(d)) else d for d in densities]
         densities = _numbers(densities, "densities", "fi", 1e-12)
         if densities[-1] > highest:
             shown = np.floor(highest * 10.0 ** (digits := 3 - int(np.floor(np.log10(highest or 1))))) / 10.0**digits

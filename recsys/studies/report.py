@@ -17,10 +17,10 @@ from recsys.studies.style import LABELS, save
 if TYPE_CHECKING:
     from recsys.studies.results import Study
 
-_INTERVALS = "Intervals are 95%, from a bootstrap over the test users and the repeats."
+_INTERVALS = "Intervals are 95%, from a bootstrap over the repeats and the test users, or rows if there are no users."
 _SECTIONS = {
     "failures": ("Failures", "These cells are missing from everything below."),
-    "best": ("Best model", "A lead is clear when its paired interval lies above zero."),
+    "best": ("Best model", "A lead is clear when its paired interval lies above zero. That needs ten test users."),
     "slopes": ("Slopes", "The least-squares line through each curve, and the change for each doubling of its axis."),
     "summary": ("Errors", f"Means over the repeats. {_INTERVALS} A cold row's user or item has no training rating."),
     "differences": ("Paired differences", "The model's error less the other's, on the same users and training sets."),
@@ -32,7 +32,8 @@ def _folded(table: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
     columns = {name: column.map(cell_text) for name, column in table.items()}
     for name in table.columns:
         if f"{name}_low" in columns:
-            columns[name] += " [" + columns.pop(f"{name}_low") + ", " + columns.pop(f"{name}_high") + "]"
+            interval = " [" + columns.pop(f"{name}_low") + ",\N{NO-BREAK SPACE}" + columns.pop(f"{name}_high") + "]"
+            columns[name] += interval.replace(" [,\N{NO-BREAK SPACE}]", "")
     return [name.replace("_", " ") for name in columns], [list(row) for row in zip(*columns.values(), strict=True)]
 
 

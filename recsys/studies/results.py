@@ -21,6 +21,7 @@ MANIFEST = "study.json"
 TABLES = ("results", "summary", "differences", "slopes", "best")
 OUTPUTS = (*(f"{name}.csv" for name in TABLES), "report.html")
 RESAMPLES, CONFIDENCE = 1000, 0.95
+FEWEST_USERS = 10  # a bootstrap over fewer is far too sure of itself, so they get no interval
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -48,21 +49,22 @@ def load_study(folder: StrPath) -> Study:
     """The study in a folder, with the cells that have finished."""
     folder = Path(folder).expanduser()
     manifest = read_manifest(folder)
-    return Study(
-        manifest, {cell["key"]: result for cell in manifest["cells"] if (result := read_cell(folder, cell["key"]))}
-    )
+    cells = {cell["key"]: result for cell in manifest["cells"] if (result := read_cell(folder, cell["key"]))}
+    return Study(manifest, cells, folder)
 
 
 def _interval(name: str, samples: np.ndarray) -> dict[str, float]:
     """`samples[0]` is the estimate, and the rest are its bootstrap replicates."""
-    low, high = np.nanquantile(samples[1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2])
+    tails = [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]
+    low, high = (np.nan, np.nan) if np.isnan(samples[1:]).all() else np.nanquantile(samples[1:], tails)
     return {name: float(samples[0]), f"{name}_low": float(low), f"{name}_high": float(high)}
 
 
 class Study:
     """Tables of a study. Intervals are 95%, from a bootstrap over test users and repeats."""
 
-    def __init__(self, manifest: dict[str, Any], cells: dict[str, dict[str, Any]]) -> None:
+    def __init__(self, manifest: dict[str, Any], cells: dict[str, dict[str, Any]], folder: Path | None) -> None:
+        self.folder = folder
         self.manifest, self.kind, self._cells = manifest, manifest["kind"], cells
         self.models = list(manifest["models"])
         self.conditions = [name for name in manifest["cells"][0] if name not in ("key", "model", "repeat")]
@@ -109,6 +111,8 @@ class Study:
             users = resampled(len(repeats[0]["weight"]), 0)
             total, weight = (users @ np.array([sums[name] for sums in repeats]).T for name in (metric, "weight"))
             means = (total / np.where(weight > 0, weight, np.nan)) ** (0.5 if metric == "rmse" else 1)
+            if np.count_nonzero(repeats[0]["weight"]) < FEWEST_USERS:
+                means[1:] = np.nan
             return (means * resampled(len(repeats), 1)).mean(1)
 
         return {

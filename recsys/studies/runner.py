@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import platform
+from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from recsys.files import StrPath, write_text
 from recsys.parallel import thread_count
 from recsys.progress import track
 from recsys.studies.cells import Cell, Setup, run_cell
+from recsys.studies.designs import Design
 from recsys.studies.results import FORMAT, MANIFEST, OUTPUTS, Study, read_cell, read_manifest
 
 
@@ -36,6 +38,8 @@ def _claim(out: Path, manifest: dict[str, Any]) -> None:
         ):
             if earlier[name] != manifest[name]:
                 raise InputError(f"{out} holds {what} ({earlier[name]}); choose another folder, or delete that one")
+        if dropped := [name for name in earlier.get("models", ()) if name not in manifest["models"]]:
+            warn(f"the tables in {out} will leave out {', '.join(dropped)}; name them again to get their cells back")
     elif out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file; a study needs a folder")
     elif taken := [path.name for pattern in OUTPUTS for path in out.glob(pattern)]:
@@ -44,26 +48,34 @@ def _claim(out: Path, manifest: dict[str, Any]) -> None:
     write_text(out / MANIFEST, json.dumps(manifest, indent=1))
 
 
-def require_whole(name: str, value: Any, low: int) -> None:
+def _require_whole(name: str, value: Any, low: int) -> None:
     if isinstance(value, bool) or not isinstance(value, int) or value < low:
         raise InputError(f"{name} must be a whole number from {low}, not {value!r}")
 
 
+@dataclass(frozen=True)
+class Run:
+    """How a study of any kind is run; see `recsys.studies.api`."""
+
+    repeats: int
+    seed: int
+    tune: int
+    out: StrPath | None
+    jobs: int | None
+    client: Any
+
+    def __post_init__(self) -> None:
+        _require_whole("repeats", self.repeats, 1)
+        _require_whole("seed", self.seed, 0)
+        _require_whole("tune", self.tune, 0)
+        _require_whole("jobs", 1 if self.jobs is None else self.jobs, 1)
+
+
 def run_study(
-    kind: str,
-    data: Dataset,
-    setup: Setup,
-    models: list[Entrant],
-    settings: dict[str, Any],
-    repeats: int,
-    out: StrPath | None,
-    jobs: int | None,
-    client: Any,
+    kind: str, data: Dataset, design: Design, models: list[Entrant], settings: dict[str, Any], run: Run
 ) -> Study:
-    """`settings`: all that the cells depend on, beside the data, the models and the conditions."""
-    require_whole("repeats", repeats, 1)
-    require_whole("tune", setup.trials, 0)
-    require_whole("jobs", 1 if jobs is None else jobs, 1)
+    """`settings`: all that the cells depend on, beside the data, the models, the conditions and `run`."""
+    setup = Setup(design, run.tune, traced=kind == "solvers")
     _ = data.y
     if setup.trials:
         from recsys.evaluation.tuning import require_tunable
@@ -73,7 +85,7 @@ def run_study(
     shared = {
         "kind": kind,
         "fingerprint": data.fingerprint(),
-        "settings": json.loads(json.dumps(settings | {"tune": setup.trials})),
+        "settings": json.loads(json.dumps({"seed": run.seed, **settings, "tune": run.tune})),
     }
     described = {entrant.name: entrant.describe() for entrant in models}
     cells = [
@@ -84,20 +96,20 @@ def run_study(
             repeat,
         )
         for entrant in models
-        for condition in setup.design.conditions
-        for repeat in range(repeats)
+        for condition in design.conditions
+        for repeat in range(run.repeats)
     ]
     versions = {"recsys": recsys.__version__, "python": platform.python_version()}
     manifest = {
         "format": FORMAT,
         **shared,
-        "data": repr(data).removeprefix("<Dataset ").removesuffix(">"),
-        "repeats": repeats,
+        "data": str(data),
+        "repeats": run.repeats,
         "models": described,
         "versions": versions | {name: version(name) for name in ("numpy", "pandas", "numba")},
         "cells": [{"key": c.key, "model": c.entrant.name, **c.condition, "repeat": c.repeat} for c in cells],
     }
-    folder, done = None if out is None else Path(out).expanduser(), {}
+    folder, done = None if run.out is None else Path(run.out).expanduser(), {}
     if folder:
         _claim(folder, manifest)
         done = {
@@ -108,12 +120,12 @@ def run_study(
     # The last models and conditions tend to be the slowest, and starting with them leaves no straggler.
     waiting = list({cell.key: cell for cell in reversed(cells) if cell.key not in done}.values())
     for key, result in track(
-        run_jobs(run_cell, setup, waiting, thread_count(jobs), client), f"{kind} study", len(waiting)
+        run_jobs(run_cell, setup, waiting, thread_count(run.jobs), run.client), f"{kind} study", len(waiting)
     ):
         done[key] = result
         if folder:
             write_text(folder / "cells" / f"{key}.json", json.dumps(result))
-    study = Study(manifest, done)
+    study = Study(manifest, done, folder)
     for model, failures in study.failures.groupby("model", sort=False):
         warn(f"{model} failed in {len(failures)} cells: {failures['error'].iloc[0]}")
     if folder:

@@ -74,7 +74,9 @@ def panels(
 def log_x(axes: Any, percent: bool = False) -> None:
     axes.set_xscale("log")
     low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,)))
+    axes.xaxis.set_major_locator(
+        LogLocator(subs=(1, 1.5, 2, 3, 4, 6) if high < 12 * low else (1, 2, 5) if high < 300 * low else (1,))
+    )
     axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{100 * x:g}%" if percent else f"{x:,g}"))
     axes.xaxis.set_minor_formatter(NullFormatter())
 

@@ -149,3 +149,12 @@ def test_demo(call, tmp_path):
     assert "synthetic" in result["data"]
     assert errors["fm"] < errors["mf-sgd"] < errors["user-knn"] < errors["baseline"]
     assert (tmp_path / "recsys-demo/density.png").exists()
+
+
+def test_tags_for_several_posts(call, tags):
+    assert "--model pitf" in call("fit tags.csv -o t", 1)
+    call("fit tags.csv --model pitf --epochs 2 -o t")
+    assert [int(row["item"]) for row in call("recommend t --user 3 --item 5 --item 6 -n 1 --json")] == [5, 6]
+    assert len(call("recommend t --posts tags.csv -n 1 --json")) == tags[0].frame.groupby(["user", "item"]).ngroups
+    assert "a tag model takes only" in call("recommend t --user 3 --item 5 --exclude tag1", 2)
+    assert "has tags" in call("convert tags.csv t.libfm", 1)

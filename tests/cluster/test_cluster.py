@@ -48,10 +48,10 @@ def test_als_matches_one_machine_within_rounding(client, ratings, clicks, source
 
 
 def test_mcmc_matches_one_machine(client):
-    train, test = recsys.synthetic(500, 300, 40_000).split(0.3)
+    train, test = recsys.synthetic(500, 300, 40_000).without("device").split(0.3)
     here, there = (
         FM(epochs=60, rank=8).fit(train),
-        FM(epochs=60, rank=8).fit(spread(train, context=["device"]), client=client),
+        FM(epochs=60, rank=8).fit(spread(train), client=client),
     )
     assert evaluate(there, test)["rmse"] == pytest.approx(evaluate(here, test)["rmse"], abs=0.002)
 
@@ -62,7 +62,8 @@ def test_mcmc_matches_one_machine(client):
 def test_clicks_match_one_machine(client, model, within):
     train, test = recsys.synthetic_clicks(40_000, 4, values=30).split()
     here = evaluate(model.fit(train), test)["logloss"]
-    model.fit(spread(train, types=dict.fromkeys(train.feature_columns, "category")), client=client)
+    train = train.take(np.argsort(train.y))  # the worst order for SGD
+    model.fit(spread(train, target="click", types=dict.fromkeys(train.feature_columns, "category")), client=client)
     assert evaluate(model, test)["logloss"] == pytest.approx(here, abs=within)
 
 
@@ -74,21 +75,11 @@ def test_prediction_and_top_n_write_parquet(client, ratings, tmp_path):
     ) == len(test)
     np.testing.assert_array_equal(pd.read_parquet(tmp_path / "p")["prediction"], model.predict(test))
     model.save(tmp_path / "m")
-    assert (
-        run(
-            [
-                "recommend",
-                str(tmp_path / "m"),
-                "-n",
-                "3",
-                "-o",
-                str(tmp_path / "r"),
-                "--scheduler",
-                client.scheduler.address,
-            ]
-        )
-        == 0
-    )
+    test.frame.to_csv(tmp_path / "t.csv", index=False)
+    there = f"--scheduler {client.scheduler.address} -o {tmp_path}"
+    assert run(f"predict {tmp_path}/m {tmp_path}/t.csv {there}/c".split()) == 0
+    np.testing.assert_array_equal(pd.read_parquet(tmp_path / "c")["prediction"], model.predict(test))
+    assert run(f"recommend {tmp_path}/m -n 3 {there}/r".split()) == 0
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "r"), model.recommend(n=3))
     with pytest.raises(InputError, match="exists already"):
         recsys.cluster.predict(model, test, tmp_path / "p", client=client)

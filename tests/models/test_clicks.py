@@ -102,3 +102,15 @@ def test_pitf_beats_the_most_used_tags_and_follows_its_formula():
     assert top["tag"].tolist() == scores.nlargest(4).index.tolist()
     np.testing.assert_allclose([top["score"], model.predict(top)], [scores.nlargest(4)] * 2, atol=1e-4)
     assert len(model.recommend_tags(["stranger", 3], ["novelty", 5])) == 10
+
+
+def test_tags_may_share_a_cell_and_differ_in_case():
+    typed = {"user": [1, 1, 2], "item": [1, 2, 1], "Tags": ["Sci-Fi | classic", "sci-fi", "noir|"]}
+    clean = {"user": [1, 1, 1, 2], "item": [1, 1, 2, 1], "tag": ["Sci-Fi", "classic", "Sci-Fi", "noir"]}
+    one, other = (PITF(epochs=3).fit(table) for table in (typed, clean))
+    assert one.recommend_tags(1, 1).equals(other.recommend_tags(1, 1))
+    assert evaluate(one, typed, n=1) == evaluate(other, clean, n=1)
+    with pytest.warns(recsys.DataWarning, match="none of the test rows' tags"):
+        evaluate(one, {"user": [1], "item": [1], "tag": [17]})
+    with pytest.raises(InputError, match="as many users as items"):
+        one.recommend_tags([1, 2], [1, 2, 3])

@@ -26,7 +26,7 @@ def test_exposed_parameters_reproduce_the_raw_score(name, ratings):
     users = pd.DataFrame({"user": [701], "age": [30], "group": ["B"]})
     draws = zip(model.w0_, model.w_, model.V_, strict=True) if "mcmc" in name else [(model.w0_, model.w_, model.V_)]
     X, block = model.design(rows, users=users).toarray(), model.features_["block"].tolist()
-    expected = np.mean([[pairwise_fm(x, *draw, block) for x in X] for draw in draws], axis=0) + model.time_offsets(
+    expected = np.mean([[pairwise_fm(x, *draw, block) for x in X] for draw in draws], axis=0) + model.offsets(
         rows, users=users
     )
     np.testing.assert_allclose(model.predict(rows, "raw", users=users), expected, atol=1e-4)
@@ -143,16 +143,30 @@ def test_a_folded_in_sgd_model_can_go_on_learning(ratings, tmp_path):
 
 
 def test_noise_features_cost_next_to_nothing(larger):
-    rng, (train, test) = np.random.default_rng(0), larger.split()
-
     def noisy(table):
         return table.assign(noise_a=rng.integers(0, 8, len(table)), noise_b=rng.random(len(table)))
 
-    worse, worse_test = (
-        Dataset(noisy(d.frame), noisy(d.users), noisy(d.items), context=["device", "noise_a", "noise_b"])
-        for d in (train, test)
-    )
-    assert rmse(FM().fit(worse), worse_test) < rmse(FM().fit(train), test) + 0.003
+    rng, costs = np.random.default_rng(0), []
+    for train, test in larger.without("timestamp").kfold(3):
+        users, items = noisy(train.users), noisy(train.items)
+        worse = [Dataset(noisy(d.frame), users, items, context=["device", "noise_a", "noise_b"]) for d in (train, test)]
+        costs.append(rmse(FM().fit(worse[0]), worse[1]) - rmse(FM().fit(train), test))
+    assert np.mean(costs) < 0.003
+
+
+@pytest.mark.parametrize("solver", ["als", "mcmc"])
+def test_a_new_item_resembles_those_that_its_rater_chose_before(solver):
+    rng = np.random.default_rng(0)
+    user, item = np.divmod(rng.permutation(100 * 100), 100)
+    picky, good = user % 2 == 0, item % 2 == 0
+    rows = pd.DataFrame({"user": user, "item": item, "rating": 2 + 2 * good + rng.normal(0, 0.3, len(user))})
+    model = FM(solver=solver, epochs=20, reg=1).fit(rows[rng.random(len(rows)) < np.where(picky == good, 0.9, 0.1)])
+    pairs = pd.DataFrame({"user": [0, 1], "item": "new"})
+    np.testing.assert_allclose(model.predict(pairs), [3.6, 2.4], atol=0.15)  # 3.8 and 2.2, shrunk
+    assert model.explain(0, "new")["contribution"].sum() == pytest.approx(model.predict(pairs)[0], abs=1e-4)
+    offered = model.recommend(0, 60, items=pd.DataFrame({"item": ["new"]}), min_ratings=0)
+    assert (np.diff(offered["score"]) <= 0).all()
+    assert "new" in offered["item"].tolist()
 
 
 @pytest.mark.parametrize("model", [MF(), FM(epochs=30), recsys.FFM(), UserKNN(), recsys.ItemKNN()], ids=repr)

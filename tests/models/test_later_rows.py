@@ -91,3 +91,16 @@ def test_recommend_takes_tables_and_pairs_and_questions_unknown_names(ratings, f
     for wrong in ({"context": "tv"}, {"context": {"device": ["tv", "pc"]}}, {"min_ratings": "3"}, {"n": 0}):
         with pytest.raises(InputError):
             model.recommend(70, **wrong)
+
+
+def test_a_newcomers_features_are_explained_or_else_not_dropped_in_silence(ratings):
+    model, pair = recsys.FM(epochs=5).fit(ratings[0]), pd.DataFrame({"user": [7], "item": ["new"]})
+    film = pd.DataFrame({"item": ["new"], "genres": ["Drama|Crime"], "year": [2000]})
+    terms = model.explain(7, "new", items=film)
+    assert "genres=Drama" in terms["term"].tolist()
+    row = pair.assign(device=None)
+    assert terms["contribution"].sum() == pytest.approx(model.predict(row, "raw", items=film)[0], abs=1e-4)
+    with pytest.warns(recsys.DataWarning, match="describe new items in a table"):
+        model.predict(row.merge(film))
+    with pytest.warns(recsys.DataWarning, match="separate values with"):
+        model.predict(row, items=film.assign(genres="Drama, Crime"))

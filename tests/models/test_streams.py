@@ -36,6 +36,16 @@ def test_streamed_ratings_know_the_ids_and_the_scale_of_every_chunk(ratings, tmp
             refused()
 
 
+def test_a_log_sorted_by_its_target_streams_as_well_as_any(clicks, tmp_path):
+    train, test = clicks
+    train.frame.sort_values("click").to_csv(tmp_path / "c.csv", index=False)
+    reading = {"target": "click", "types": dict.fromkeys(train.feature_columns, "category")}
+    model = FFM(hash_size=4096, reg=0.002, epochs=3)
+    loaded = evaluate(model.fit(recsys.load(tmp_path / "c.csv", **reading)), test)["logloss"]
+    model.fit(recsys.stream(tmp_path / "c.csv", chunk_bytes=4000, **reading))
+    assert evaluate(model, test)["logloss"] < loaded + 0.01
+
+
 def test_memory_stays_flat_as_the_file_grows(tmp_path):
     peaks = []
     for rows in (2000, 20_000, 200_000):

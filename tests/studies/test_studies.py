@@ -45,6 +45,13 @@ class Spy:
         return np.full(len(test), self.mean + self.shift)
 
 
+def test_a_few_test_users_give_no_interval_and_no_clear_winner():
+    study = studies.sparsity(recsys.synthetic(8, 60, 300), ["baseline", "user-knn"], densities=[0.3], jobs=1)
+    assert study.summary["mae"].notna().all()
+    assert study.summary["mae_low"].isna().all()
+    assert not study.best["clear"].any()
+
+
 def pairs(part):
     return set(zip(part.frame["user"], part.frame["item"], strict=True))
 
@@ -74,7 +81,7 @@ def test_cold_start_reveals_exactly_the_known_ratings(data, new):
 
 def test_tables_follow_from_the_results(serial):
     results, summary = serial.results, serial.summary
-    assert serial.models == ["baseline", "mf:rank=4", "fm:epochs=8-ids", "fm:epochs=8"]
+    assert serial.models == ["baseline", "mf:rank=4", "fm-ids:epochs=8", "fm:epochs=8"]
     means = results.groupby(["model", "density"])[["mae", "rmse"]].mean()
     np.testing.assert_allclose(
         summary.set_index(["model", "density"]).loc[means.index, ["mae", "rmse"]], means, rtol=1e-6
