@@ -43,3 +43,18 @@ def score_rows(slots: Array, entries: Any, w: Array, V: Array, sums: Array, out:
                 if len(sums):
                     store(sums, (r, c), before)
             out[d, r] = linear + total(pairs)
+
+
+@kernel
+def sum_rows(entries: Any, w: Array, V: Array, w_sums: Array, V_sums: Array) -> None:
+    """Σ wᵢxᵢ and Σ vᵢxᵢ for each set of parameters and each CSR row. w_sums: (draws, rows) zeros."""
+    indptr, feature, value = entries
+    for d in range(len(w)):
+        for r in range(len(indptr) - 1):
+            for p in range(indptr[r], indptr[r + 1]):
+                w_sums[d, r] += value[p] * w[d, feature[p]]
+            for c in range(0, V.shape[2], LANES):
+                vector = zero()
+                for p in range(indptr[r], indptr[r + 1]):
+                    vector += value[p] * load(V, (d, feature[p], c))
+                store(V_sums, (d, r, c), vector)

@@ -2,13 +2,13 @@
 
 Vectors support `+`, `-` and `*`, with each other and with scalars on the left. They are read
 from and written to the last axis of a C-contiguous array: `load(table, (row, column))`.
-numba has no float16, so `load` takes an array of uint16 for one.
 """
 
 import operator
 from collections.abc import Callable, Container
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils, codegen
@@ -80,6 +80,11 @@ def _shuffle(builder: Any, left: Any, right: Any, order: Any) -> Any:
 def _broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
     single = builder.insert_element(ir.Constant(ir.VectorType(_FLOAT, 1), None), scalar, _INT(0))
     return _shuffle(builder, single, single, [0] * lanes)
+
+
+def loadable(array: np.ndarray) -> np.ndarray:
+    """numba has no float16, so `load` takes such an array as uint16."""
+    return array.view(np.uint16) if array.dtype == np.float16 else array
 
 
 def _loader(lanes: int) -> Any:

@@ -25,11 +25,11 @@ class Hiding:
 
     @classmethod
     def of(cls, parameters: Parameters, layout: Layout) -> Hiding:
-        few = parameters.take_draws(np.unique(np.linspace(0, parameters.draws - 1, _DRAWS).astype(int)))
+        few = parameters.take_draws(np.unique(np.linspace(0, parameters.draws - 1, _DRAWS).astype(int))).copy()
         colds = [few.copy() for _ in layout.blocks]
         for b, (cold, start) in enumerate(zip(colds, layout.starts, strict=False)):
             cold.table.put(slice(start, layout.starts[b + 1]), few.blocks[b].cold(layout.blocks[b].features))
-        return cls(few.copy(), colds)
+        return cls(few, colds)
 
     def __call__(self, rows: Rows) -> Array:
         """(3, slots): for each entity, the weight of its rows, and the weighted sums of what their scores

@@ -14,6 +14,8 @@ import numpy as np
 from recsys.data.encoded import Layout, Rows
 from recsys.data.sparse import Sparse
 from recsys.kernels.jit import Array, aligned
+from recsys.kernels.score import sum_rows
+from recsys.kernels.simd import loadable
 from recsys.parallel import run, spans
 from recsys.solvers.bursts import Bursts
 from recsys.solvers.link import Link
@@ -52,12 +54,7 @@ class Table:
     def sums(self, features: Sparse) -> Table:
         """Σ value × parameters for each row of `features`."""
         out = Table.zeros(len(self.w), features.rows, self.V.shape[2])
-        for place in range(features.counts.max(initial=0)):
-            rows = np.flatnonzero(features.counts > place)
-            entry = features.indptr[rows] + place
-            term, x = self.take(features.column[entry]), features.value[entry]
-            out.w[:, rows] += term.w * x
-            out.V[:, rows] += term.V * x[:, None]
+        sum_rows(features, self.w, loadable(self.V), out.w, out.V)
         return out
 
     def check_shape(self, draws: int, width: int, dtype: type = np.float32) -> None:
@@ -263,7 +260,7 @@ class Parameters:
         """Some of the draws, without the timed model."""
 
         def part(table: Table) -> Table:
-            return Table(table.w[pick], table.V[pick])
+            return Table(table.w.take(pick, axis=0), table.V.take(pick, axis=0))
 
         blocks = [replace(block, effects=part(block.effects), precision=block.precision[pick]) for block in self.blocks]
         link = replace(self.link, noise=self.link.noise[pick], cuts=self.link.cuts[pick])

@@ -8,7 +8,7 @@ import numpy as np
 
 from recsys.data.sparse import Sparse
 from recsys.kernels.jit import Array, aligned, padded
-from recsys.kernels.simd import hint, width_hint
+from recsys.kernels.simd import hint, loadable, width_hint
 from recsys.kernels.steps import Batch, Step
 from recsys.limits import MAX_FIELDS, MAX_RANK
 from recsys.solvers.chance import normals
@@ -51,8 +51,7 @@ class FactorTerms:
         from recsys.kernels.score import score_rows
 
         out = np.empty((len(w), len(slots)), np.float32)
-        vectors = V.view(np.uint16) if V.dtype == np.float16 else V
-        score_rows(slots, entries, w, vectors, sums, out, *_hints(slots, entries, V))
+        score_rows(slots, entries, w, loadable(V), sums, out, *_hints(slots, entries, V))
         return out
 
     def steps(
