@@ -12,7 +12,7 @@ from recsys import FM, MF, Baseline, Dataset, UserKNN, compare, evaluate
 from recsys.evaluation.metrics import calibration
 from recsys.measures import rmse
 
-BEST, BEST_1M = "fm:epochs=600", "fm:rank=48:epochs=500:draws=200"
+BEST, BEST_1M = "fm:rank=32:epochs=600:draws=400", "fm:rank=80:epochs=600:draws=300"
 
 
 def error(model, train, test):
@@ -36,15 +36,9 @@ def progression():
 
 
 def folds():
-    models = {"FM()": "fm", "FM(epochs=600)": BEST, 'UserKNN(center="baseline")': "user-knn:center=baseline"}
-    table = pd.DataFrame(
-        {
-            f"u{k}": compare(splits.ml_100k(f"u{k}")[0], models, test=splits.ml_100k(f"u{k}")[1]).set_index("model")[
-                "rmse"
-            ]
-            for k in range(1, 6)
-        }
-    )
+    models = ["user-knn:center=baseline", "fm", BEST]
+    pairs = {f"u{k}": splits.ml_100k(f"u{k}") for k in range(1, 6)}
+    table = pd.DataFrame({u: compare(a, models, test=b).set_index("model")["rmse"] for u, (a, b) in pairs.items()})
     common.publish("folds", table.assign(mean=table.mean(axis=1)).reset_index(names="RMSE"))
 
 
@@ -68,17 +62,8 @@ def time():
     for name in ("ml-100k", "ml-latest-small", "ml-1m-recent"):
         for by in ("random", "last", "time"):
             train, test = recsys.load(name).split(by=by)
-            pair = train, train.without("timestamp")
-            means = [np.mean([error(FM(seed=seed), rows, test) for seed in range(2)]) for rows in pair]
-            rows.append(
-                {
-                    "data": name,
-                    "split": by,
-                    "FM": means[0],
-                    "FM without time": means[1],
-                    "Baseline": error(Baseline(), train, test),
-                }
-            )
+            models = {"FM": FM(), "FM without time": FM(time_effects=False), "Baseline": Baseline()}
+            rows.append({"data": name, "split": by} | {n: error(model, train, test) for n, model in models.items()})
     common.publish("time", rows)
 
 

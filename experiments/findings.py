@@ -23,15 +23,15 @@ def small():
     data = recsys.load("ml-100k")
     sparsity = keep(studies.sparsity(data), "100k")
     common.publish("slopes-100k", slopes(sparsity))
-    keep(studies.cold_start(data, repeats=1), "100k")
+    keep(studies.cold_start(data), "100k")
     keep(studies.solvers(data, jobs=1), "100k")
-    keep(studies.ablation(data, repeats=2), "100k")
+    keep(studies.ablation(data), "100k")
 
 
 def large():
     data = recsys.load("ml-1m", time=False)
     sizes = {"user_counts": [750, 2000, 6040], "item_counts": [450, 1200, 3706]}
-    sparsity = keep(studies.sparsity(data, densities=[0.002, 0.005, 0.012, 0.03], repeats=1, **sizes), "1m")
+    sparsity = keep(studies.sparsity(data, densities=[0.002, 0.005, 0.012, 0.03], **sizes), "1m")
     common.publish("slopes-1m", slopes(sparsity))
 
 
