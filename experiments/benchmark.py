@@ -141,7 +141,7 @@ WORK = {
         ],
     ),
     "FM by MCMC to RMSE 0.8822, 100K": (
-        partial(ours, FM(epochs=30), small),
+        partial(ours, FM(epochs=40), small),
         [("libFM", 10, on(small, peers.libfm, here, rank=10, sweeps=512, side=True, history=True))],
     ),
     "FM by MCMC to RMSE 0.8283, 1M": (
@@ -170,7 +170,7 @@ WORK = {
                     sweeps=20,
                     method="sgd",
                     side=True,
-                    options=["-learn_rate", 0.003, "-regular", "0,0.01,0.05"],
+                    options=["-learn_rate", 0.003, "-regular", "0,0,0.03"],
                 ),
             )
         ],

@@ -23,9 +23,11 @@ from recsys.solvers.spread import Spread, pack
 
 _NO_VALUES = np.zeros(0, np.float32)
 SHORTEST_HISTORY = 12
-_PENALTY_RATE = 0.05  # of the Gamma prior on a group's penalty: low enough to let a useless column vanish
-# How far `cold` leans towards active entities. With history, it pays to lean less for users and more for items.
-_LEAN, _LEAN_WITH_HISTORY = 0.4, {"user": 0.25, "item": 0.65}
+# A group's penalty is log-uniform up to about 1 / this. Less mutes noise better, but also real columns of thin data.
+_PENALTY_RATE = 0.2
+# How far `cold` leans towards active entities. History tells obscure items from others more sharply,
+# so with it they must count for less.
+_LEAN, _LEAN_OF_ITEMS = 0.4, 0.65
 
 
 class Columns:
@@ -95,7 +97,7 @@ class Regression:
             scatter += (self.penalty[:, None, None] * scatters).sum(0)
             self.spread.draw(scatter, float(self.weight.sum()) + len(self.effect), rng)
             rate = _PENALTY_RATE + (scatters * self.spread.compact).sum((1, 2)) / 2
-            self.penalty = rng.gamma(1 + np.array(sizes) * len(self.spread.used) / 2) / rate
+            self.penalty = rng.gamma(np.array(sizes) * len(self.spread.used) / 2) / rate
         _taken_from(w, V, residual)
 
 
@@ -121,7 +123,7 @@ class BlockPrior:
         self.strength = strength(mass) if penalties else np.ones(len(block), np.float32)
         self.unseen = mass == 0
         self.typical_mass = float(mass.sum() / max(np.count_nonzero(mass), 1))
-        active = mass ** (_LEAN if history is None else _LEAN_WITH_HISTORY[block.name])
+        active = mass ** (_LEAN_OF_ITEMS if history is not None and block.name == "item" else _LEAN)
         active *= active.sum() / max(active @ active, 1e-30)  # to sum to their effective number
         self.cold = Regression(columns, groups, active, deepcopy(spread))
         self.thin = self.unseen
