@@ -18,7 +18,7 @@ from recsys import FFM, FM, MF, UserKNN
 from recsys.data.convert import convert
 from recsys.measures import rmse
 
-AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+AVX2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma,+f16c"}
 small, large, here = cache(splits.ml_100k), cache(splits.ml_1m), Path()
 PLAIN = {"history": False, "likelihood": "gaussian"}
 

@@ -54,17 +54,18 @@ def size():
 
 
 def threads():
-    sets = {"1M": splits.ml_1m()[0], "4M": recsys.synthetic(25_000, 8000, 4 * 10**6).without("device")}
+    sets = {"1M": splits.ml_1m()[0], "10M": recsys.synthetic(*SHAPES["10M"]).without("device")}
     rows = {name: {} for name in [*MODELS, "FFM, 3 epochs of 39 fields"]}
 
     def gain(model, data):
-        def timed(count):
-            start = time.perf_counter()
+        def work(count):
             if isinstance(model.set_params(threads=count).fit(data), UserKNN):
                 model.predict(data.frame[:: len(data) // 20_000])
-            return time.perf_counter() - start
 
-        return np.median([timed(1) / timed(2) for _ in range(1 if len(data) > 9.5e5 else 3)])
+        ratios, start = [], time.perf_counter()
+        while len(ratios) < 9 and time.perf_counter() - start < 25:
+            ratios.append(seconds(lambda: work(1), 0) / seconds(lambda: work(2), 0))
+        return np.median(ratios)
 
     for label, data in sets.items():
         for name, make in MODELS.items():

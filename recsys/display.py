@@ -1,6 +1,5 @@
 """Values as text for people, in a terminal, a plot or a page."""
 
-import math
 import re
 
 # Control characters, and those that change the direction of text.
@@ -12,15 +11,12 @@ def printable(text: object, keep: str = "") -> str:
     return _UNSAFE.sub(lambda match: match[0] if match[0] in keep else ascii(match[0])[1:-1], str(text))
 
 
-def _decimals(value: float) -> int:
-    """Four, or more to show two digits of a small number."""
-    return min(max(4, 1 - math.floor(math.log10(abs(value)))), 12)
-
-
 def cell_text(value: object) -> str:
-    """A table's cell: measurements to four decimals or so, and nothing for a missing value."""
+    """A table's cell: measurements to four decimals, and nothing for a missing value."""
     if value is None or value != value:
         return ""
     if isinstance(value, float):
-        return f"{value:,.0f}" if value.is_integer() or abs(value) >= 1e4 else f"{value:.{_decimals(value)}f}"
+        if value.is_integer() or abs(value) >= 1e4:
+            return f"{value:,.0f}"
+        return f"{value:.4f}" if abs(value) >= 5e-5 else f"{value:.1e}"
     return printable(value)

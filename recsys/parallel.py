@@ -9,7 +9,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -93,7 +93,7 @@ def balanced(cost: np.ndarray, threads: int, least: float, most: float) -> list[
 class _SerialBlas:
     """Holds BLAS to one thread while any of our computations runs, from whichever thread.
 
-    threadpoolctl lets only the thread that set a limit lift it, so one thread of our own does both.
+    threadpoolctl lets only the thread that set a limit lift it, so a thread of our own does both.
     """
 
     def __init__(self) -> None:
@@ -101,28 +101,38 @@ class _SerialBlas:
         self.reset()
 
     def reset(self) -> None:
-        self.lock, self.users = threading.Lock(), 0
-        self.limit, self.keeper = ExitStack(), ThreadPoolExecutor(1, thread_name_prefix="recsys-blas")
+        self.lock, self.users, self.done = threading.Lock(), 0, threading.Event()
+        self.keeper: threading.Thread | None = None
 
-    def _hold(self) -> None:
-        from threadpoolctl import ThreadpoolController
-
-        self.controller = self.controller or ThreadpoolController()
-        self.limit.enter_context(self.controller.limit(limits=1, user_api="blas"))
+    def _keep(self, held: threading.Event, done: threading.Event) -> None:
+        try:
+            with self.controller.limit(limits=1, user_api="blas"):
+                held.set()
+                done.wait()
+        finally:
+            held.set()
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
+        from threadpoolctl import ThreadpoolController
+
         try:
             with self.lock:
                 self.users += 1
                 if self.users == 1:
-                    self.keeper.submit(self._hold).result()
+                    self.controller = self.controller or ThreadpoolController()
+                    held, self.done = threading.Event(), threading.Event()
+                    self.keeper = threading.Thread(target=self._keep, args=(held, self.done), daemon=True)
+                    self.keeper.start()
+                    held.wait()
             yield
         finally:
             with self.lock:
                 self.users -= 1
                 if not self.users:
-                    self.keeper.submit(self.limit.close).result()
+                    self.done.set()
+                    if self.keeper and self.keeper.is_alive():
+                        self.keeper.join()
 
 
 serial_blas = _SerialBlas()

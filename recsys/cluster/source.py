@@ -11,7 +11,7 @@ import numpy as np
 from dask.sizeof import sizeof
 
 from recsys.cluster.averaging import AveragedDescent, ClusterFeed
-from recsys.cluster.shards import Shard
+from recsys.cluster.shards import Shard, joined
 from recsys.cluster.sweeps import ClusterRows, ClusterSweeps
 from recsys.cluster.tasks import added, results, share, submit, worker_count
 from recsys.data.encoded import Rows
@@ -22,7 +22,7 @@ from recsys.solvers.sweeps import Chains
 from recsys.solvers.training import Solver
 
 _PART_ROWS, _MOST_PIECES = 1_000_000, 32
-Part = tuple[Rows, np.ndarray]  # and which of them to hold out
+Marked = tuple[Rows, np.ndarray]  # and which of them to hold out
 
 
 @sizeof.register(Rows)
@@ -36,7 +36,7 @@ def _bytes(value: Any) -> int:
     return _bytes(list(vars(value).values())) if hasattr(value, "__dict__") else 8
 
 
-def _select(part: Part, held: bool | None) -> Rows:
+def _select(part: Marked, held: bool | None) -> Rows:
     return part[0] if held is None else part[0].take(np.flatnonzero(part[1] == held))
 
 
@@ -44,15 +44,11 @@ def _piece(rows: Rows, first: int, count: int) -> Rows:
     return rows.take(np.arange(first, len(rows), count))
 
 
-def _joined(*pieces: Rows) -> Rows:
-    return Rows.join(list(pieces))
-
-
 def _mixed(client: Any, parts: list[Any]) -> list[Any]:
     """As many parts, each with rows from all over the table, which may be sorted; see `Spool`."""
     count = min(len(parts), _MOST_PIECES)
     pieces = [submit(client, _piece, rows, first, count) for rows in parts for first in range(count)]
-    return [submit(client, _joined, *pieces[first :: len(parts)]) for first in range(len(parts))]
+    return [submit(client, joined, *pieces[first :: len(parts)]) for first in range(len(parts))]
 
 
 @dataclass(frozen=True)
@@ -60,7 +56,7 @@ class ClusterSource:
     """A `Source`."""
 
     client: Any
-    parts: list[Any]  # futures of `Part`
+    parts: list[Any]  # futures of `Marked`
     local: InMemory | None = None  # if the rows came from the client, which then picks the held-out ones
     held: bool | None = None  # False for the rows that are not held out
 

@@ -88,9 +88,4 @@ class Layout:
         slots = rows.index.copy()
         for b, start in enumerate(self.starts[1:-2], 1):
             slots[:, b] += start
-        return slots, self.entries(rows.entries)
-
-    def entries(self, entries: Sparse) -> Sparse:
-        """Own entries, as slots."""
-        own = self.starts[-2]
-        return entries._replace(column=entries.column + own) if own else entries
+        return slots, rows.entries.shifted(self.starts[-2])

@@ -130,6 +130,10 @@ class Sparse(NamedTuple):
         """With each entry moved to a new `column`, or dropped where that is negative."""
         return Sparse(self.indptr, column.astype(np.int32, copy=False), self.value).keep(column >= 0)
 
+    def shifted(self, by: int) -> Sparse:
+        """With `by` added to each column's number."""
+        return self._replace(column=self.column + by) if by else self
+
     def transpose(self, columns: int) -> Sparse:
         from recsys.kernels.grouping import group
 

@@ -175,21 +175,13 @@ class Equation:
             tables["pairs"] = pd.DataFrame(
                 {"bucket": np.arange(terms.extra_slots), "w": link.spread * parameters.table.w[0, count:]}
             )
-        for block, ids, role in zip(parameters.blocks[::-1], self.ids, ROLES, strict=False):
-            if len(block.shift):
-                shifts = {role: ids.labels[: len(block.shift)], "w": link.spread * block.shift}
-                tables[f"{role}_shifts"] = pd.DataFrame(shifts)
-        if parameters.bursts:
-            parts = [(bursts, *bursts.spans()) for bursts in parameters.bursts]
-            tables["effects"] = pd.concat(
-                pd.DataFrame(
-                    {
-                        "user": self.ids[0].labels[user],
-                        "start": start,
-                        "seconds": 1 << b.shift,
-                        "w": link.spread * b.effect,
-                    }
-                )
-                for b, user, start in parts
-            ).reset_index(drop=True)
-        return tables
+        for block, ids, role in zip(parameters.blocks, self.ids, ROLES, strict=False):
+            if len(block.meeting):
+                shift, novelty = block.meeting.T
+                tables[f"{role}s"] = pd.DataFrame({role: ids.labels, "shift": link.spread * shift, "novelty": novelty})
+        effects = []
+        for bursts in parameters.bursts:
+            user, start, effect = bursts.spans()
+            columns = {"user": self.ids[0].labels[user], "start": start, "seconds": 1 << bursts.shift}
+            effects.append(pd.DataFrame(columns).assign(w=link.spread * effect))
+        return tables | ({"effects": pd.concat(effects, ignore_index=True)} if effects else {})

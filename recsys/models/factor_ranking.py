@@ -51,15 +51,40 @@ class Embedding:
         return cls(basis, np.concatenate(points), np.concatenate(bias))
 
 
-def embedding(learned: LearnedFactors, b: int) -> Embedding:
-    if b not in learned.embeddings:
-        learned.embeddings[b] = Embedding.of(learned.parameters, b)
-    return learned.embeddings[b]
+def embedding(learned: LearnedFactors, parameters: Parameters, b: int) -> Embedding:
+    if (key := (parameters is not learned.parameters, b)) not in learned.embeddings:
+        learned.embeddings[key] = Embedding.of(parameters, b)
+    return learned.embeddings[key]
+
+
+class _Product:
+    """One model's scores of a request's items, as a product of the users' side and the items'."""
+
+    def __init__(self, learned: LearnedFactors, parameters: Parameters, items: Array | None, context: Rows) -> None:
+        """`items`: their indices, or None for all the known ones."""
+        self.parameters, self.context, self.items = parameters, context, embedding(learned, parameters, 1)
+        points, self.bias, block = self.items.points, self.items.bias, parameters.blocks[1]
+        if items is not None:
+            new_items = block.cold(context.strangers[1])
+            points = np.concatenate([points, self.items.project(new_items.V)])[items]
+            self.bias = np.concatenate([self.bias, new_items.w.mean(0)])[items]
+        meeting = block.meetings(items) if items is not None and len(block.meeting) else block.meeting
+        self.points = np.hstack([points, meeting[:, ::-1]]) if len(block.meeting) else points
+
+    def keys(self, users: Array) -> Array:
+        parameters, entries, block = self.parameters, self.context.entries, self.parameters.blocks[0]
+        V = parameters.entities(0, users, self.context.strangers[0]).V
+        if len(entries.column):
+            V += parameters.table.sums(entries.shifted(parameters.own)).V
+        points = self.items.project(V) / np.float32(parameters.draws)
+        keys = (np.hstack([points, block.meetings(users)]) if len(block.meeting) else points) @ self.points.T
+        keys += self.bias
+        return keys
 
 
 class FactorRanker(Ranker):
     def __init__(self, learned: LearnedFactors, request: Request) -> None:
-        self.parameters, self.items = learned.parameters, embedding(learned, 1)
+        self.parameters = parameters = learned.parameters
         self.index, strangers = [], []
         for b, side in enumerate(learned.encoder.sides):
             index, new = request.index[b].copy(), request.index[b] < 0
@@ -70,31 +95,24 @@ class FactorRanker(Ranker):
         if request.context and all(map(len, request.ids)):
             self.context = learned.encoder.encode(request.rows(np.zeros(1, int), np.zeros(1, int)), learned.catalog)
         self.context = replace(self.context, strangers=tuple(strangers))
-        self.points, self.bias = self.items.points, self.items.bias
-        if request.ids[1] is not request.catalog.ids[1]:
-            new_items = self.parameters.blocks[1].cold(strangers[1])
-            self.points = np.concatenate([self.points, self.items.project(new_items.V)])[self.index[1]]
-            self.bias = np.concatenate([self.bias, new_items.w.mean(0)])[self.index[1]]
-        self.cells = min(
-            1 << 20, len(self.bias) * max((1 << 21) // (self.parameters.draws * max(self.parameters.terms.width, 1)), 1)
-        )
+        users, seconds = self.index[0], self.context.seconds
+        seconds = None if seconds is None else np.repeat(seconds, len(users))
+        self.timed = parameters.is_timed(Rows(users[:, None], Sparse.empty(), seconds=seconds))
+        items = None if request.ids[1] is request.catalog.ids[1] else self.index[1]
+        models = filter(None, [parameters, parameters.timed if self.timed.any() else None])
+        self.products = [_Product(learned, model, items, self.context) for model in models]
+        users_at_once = (1 << 21) // (parameters.draws * max(parameters.terms.width, 1))
+        self.cells = min(1 << 20, len(self.index[1]) * max(users_at_once, 1))
 
     def keys(self, users: slice) -> Array:
-        parameters, entries = self.parameters, self.context.entries
-        V = parameters.entities(0, self.index[0][users], self.context.strangers[0]).V
-        if len(entries.column):
-            V += parameters.table.sums(entries.renumber(entries.column + parameters.own)).V
-        keys = (self.items.project(V) / np.float32(parameters.draws)) @ self.points.T
-        keys += self.bias
-        (user, item), blocks = (self.index[0][users], self.index[1]), parameters.blocks
-        if len(blocks[0].shift):
-            keys[user >= len(blocks[0].slot)] += blocks[0].shifts(item)
-            keys[:, np.flatnonzero(item >= len(blocks[1].slot))] += blocks[1].shifts(user)[:, None]
+        index, timed = self.index[0][users], self.timed[users]
+        keys = self.products[0].keys(index)
+        if timed.any():
+            keys[timed] = self.products[1].keys(index[timed])
         return keys
 
     def shortlist(self, n: int) -> int:
-        exact = self.parameters.draws == 1 and (self.parameters.timed is None or self.context.seconds is None)
-        return n if exact else 2 * n + 10
+        return n if self.parameters.draws == 1 else 2 * n + 10
 
     def predictions(self, users: Array, items: Array, keys: Array) -> Array:
         rows = self.context.take(np.zeros(len(users), int))
@@ -120,7 +138,7 @@ class FlatRanker(PairRanker):
 
 def _points(learned: LearnedFactors, side: int) -> Array:
     if learned.parameters.blocks:
-        return embedding(learned, side).points
+        return embedding(learned, learned.parameters, side).points
     # FFM: the vectors of an id's features for the field of the other id, which its pair term uses.
     terms = learned.parameters.terms
     assert learned.catalog is not None and isinstance(terms, FieldTerms)

@@ -53,8 +53,8 @@ class LearnedFactors(LearnedTargets):
         return Equation(self, self.parameters.timed)
 
     @cached_property
-    def embeddings(self) -> dict[int, Embedding]:
-        """By block, filled on first use."""
+    def embeddings(self) -> dict[tuple[bool, int], Embedding]:
+        """By whether the model is the timed one, and by block; filled on first use."""
         return {}
 
     def check(self) -> None:
@@ -82,8 +82,6 @@ class LearnedFactors(LearnedTargets):
         require(parameters.added is not None or parameters.own == sum(sizes), "entity count")
         for block, side in zip(parameters.blocks, encoder.sides, strict=False):
             require(len(block.effects) == len(side.features) + 2, "side features")
-        for model in filter(None, (parameters, parameters.timed)):
-            require(all(len(b.shift) <= size for b, size in zip(model.blocks, sizes[::-1], strict=True)), "history")
         if self.momentum:
             require(
                 len(self.momentum.counts) == sum(sizes) + len(parameters.table) - parameters.own + 1, "optimiser state"

@@ -283,7 +283,7 @@ class Predictor(Model[State]):
     ) -> pd.DataFrame:
         """The terms of one prediction. Their `contribution`s add up to `predict(point="raw")`.
 
-        Give a user and an item, or a single row as `predict` takes it.
+        Give a user and an item, or a single row as `predict` takes it; see that for `users` and `items`.
         """
         from recsys.models.ranking import context_columns
 

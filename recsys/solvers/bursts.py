@@ -45,15 +45,21 @@ class Bursts:
         known = (self.keys[place] == keys) & ~np.isnan(seconds)
         return self.effect[place] * known, known
 
-    def spans(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each effect's user, and the second since 1970 at which it starts."""
+    @property
+    def last_user(self) -> int:
+        return int(self.keys[-1]) >> (_TIME_BITS - self.shift)
+
+    def spans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """(user, first second since 1970, effect) of the bursts, but for those of missing times."""
         user, clock = np.divmod(self.keys << self.shift, 1 << _TIME_BITS)
-        return user, clock - int(_EPOCH)
+        return user[clock > 0], clock[clock > 0] - int(_EPOCH), self.effect[clock > 0]
 
     def check(self) -> None:
         require_array(self.keys, np.int64, (None,), "time effects")
         require_array(self.effect, np.float32, self.keys.shape, "time effects")
         require(len(self.keys) and self.shift in SHIFTS and 0 <= self.variance < 1e30, "time effects")
+        require(0 <= self.keys[0] <= int(self.keys[-1]) < 1 << (63 - self.shift), "time effects")
+        require((self.keys[1:] > self.keys[:-1]).all(), "time effects")
 
 
 class BurstEffects:

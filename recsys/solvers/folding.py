@@ -21,6 +21,7 @@ from recsys.parallel import balanced
 from recsys.solvers.chance import key
 from recsys.solvers.likelihoods import outer_cuts
 from recsys.solvers.link import Link
+from recsys.solvers.newcomers import less_new
 from recsys.solvers.parameters import Parameters, Table
 from recsys.solvers.penalties import growth
 from recsys.solvers.sets import FeatureSet
@@ -55,7 +56,7 @@ def _rest(parameters: Parameters, b: int, rows: Rows) -> tuple[Array, Array]:
     shifts = np.arange(draws, dtype=np.int32) * size
     slots = (np.delete(slots, b, axis=1) + shifts[:, None, None]).reshape(draws * len(rows), -1)
     if entries.rows:
-        entries = Sparse.below([entries._replace(column=entries.column + shift) for shift in shifts])
+        entries = Sparse.below([entries.shifted(shift) for shift in shifts])
     sums = aligned(len(slots), width)
     assert isinstance(parameters.terms, FactorTerms)
     score = parameters.terms.scores(
@@ -87,7 +88,7 @@ def _solve(
     features = FeatureSet(0, members, None, parameters.terms.rank, 1)
 
     def scores() -> Array:
-        return rest + w[entity] + np.einsum("rk,rk->r", sums, V[entity])
+        return rest + w[entity] + (sums * V[entity]).sum(1)
 
     y, weight, latent = np.tile(rows.targets, draws), np.tile(rows.weights, draws), scores()
     new = np.flatnonzero(~np.isnan(y))
@@ -149,4 +150,5 @@ def fold_in(parameters: Parameters, rows: Rows, pairs: Array, sampled: bool, see
             theirs = part.take(np.flatnonzero((part.index[:, b] >= some[0]) & (part.index[:, b] <= some[-1])))
             solved.append(_solve(parameters, b, theirs, start, some, known, rng))
         parameters = parameters.with_entities(b, subjects, Table.join(solved))
-    return parameters
+    taught = strange | ~strange.any(1, keepdims=True)
+    return less_new(parameters, rows.index, rows.weights[:, None] * taught)

@@ -37,7 +37,7 @@ class SweepRows:
             size = starts[b + 1] - starts[b]
             if b < len(layout.blocks):
                 return FeatureSet.of_block(b, features.index, starts[b], size, rank, threads)
-            entries = features.entries._replace(column=features.entries.column - starts[b])
+            entries = features.entries.shifted(-starts[b])
             return FeatureSet.of_entries(entries, features.index, starts[b], size, rank, threads)
 
         self.sets = run(feature_set, range(len(layout.blocks) + bool(len(rows.entries.column))), threads)
@@ -65,13 +65,14 @@ class SweepRows:
         self, layout: Layout, rows: Rows, link: Link, rank: int, sampled: bool, threads: int
     ) -> tuple[Rows, dict[int, Array]]:
         """Returns the rows' slots, in the parts' order, and `Overview.burst_keys`."""
-        features, order = Rows(rows.index, rows.entries), np.arange(0 if layout.blocks else len(rows))
-        self.spans = spans(len(rows), _PART_ROWS)
+        features = Rows(rows.index, rows.entries)
         if layout.blocks:
             indptr, order = group(rows.index[:, 0], len(layout.blocks[0]))
             edges = [indptr[[s.start, s.stop]].tolist() for s in balanced(np.diff(indptr), 1, _PART_ROWS, _PART_ROWS)]
             self.spans = [slice(start, stop) for start, stop in edges if start < stop]
             features = features.take(order, threads)
+        else:
+            self.spans, order = spans(len(rows), _PART_ROWS), np.arange(len(rows))
         features = Rows(*layout.slots(features))
 
         def part(span: slice) -> Part:

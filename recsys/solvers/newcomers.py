@@ -2,6 +2,8 @@
 
 People do not rate at random: a film buff has seen worse films than most, and a niche film has only
 fans. A newcomer that meets a known user or item is therefore likely to resemble its earlier partners.
+So with history, a row's score gains each entity's *shift* times its partner's *novelty*, which falls
+from 1 to 0 over the partner's first few rows.
 """
 
 from __future__ import annotations
@@ -13,6 +15,7 @@ import numpy as np
 from recsys.data.encoded import Layout, Rows
 from recsys.kernels.jit import Array
 from recsys.solvers.parameters import Parameters
+from recsys.solvers.priors import SHORTEST_HISTORY
 
 _DRAWS = 3  # enough, since each figure is a mean over many rows
 _SHRINKAGE = 15  # rows
@@ -48,8 +51,20 @@ class Hiding:
 def with_newcomers(parameters: Parameters, sums: Array, history: bool) -> Parameters:
     """Given the `Hiding` of all the training rows. Only a model with `history` may use who met whom."""
     blocks = []
-    for b, block in enumerate(parameters.blocks):
-        weight, lost, squares = sums[:, parameters.blocks[1 - b].slot]
-        shift = (lost / (weight + _SHRINKAGE) if history else np.zeros(0)).astype(np.float32)
-        blocks.append(replace(block, variance=float(squares.sum() / weight.sum()), shift=shift))
+    for block, other in zip(parameters.blocks, parameters.blocks[::-1], strict=True):
+        (weight, lost, _), hidden = sums[:, block.slot], sums[:, other.slot].sum(1)
+        meeting = np.stack([lost / (weight + _SHRINKAGE), np.maximum(1 - weight / SHORTEST_HISTORY, 0)], axis=1)
+        block = replace(block, variance=float(hidden[2] / hidden[0]))
+        blocks.append(replace(block, meeting=meeting.astype(np.float32)) if history else block)
+    return replace(parameters, blocks=blocks)
+
+
+def less_new(parameters: Parameters, index: Array, weight: Array) -> Parameters:
+    """After folding in: `weight[r, b]` is what row r taught its entity `index[r, b]`."""
+    blocks = list(parameters.blocks)
+    for b, block in enumerate(blocks if len(blocks[0].meeting) else ()):
+        meeting = block.meetings(np.arange(len(block.slot)))
+        taught = np.bincount(index[:, b], weight[:, b], len(meeting))
+        meeting[:, 1] = np.maximum(meeting[:, 1] - taught / SHORTEST_HISTORY, 0)
+        blocks[b] = replace(block, meeting=meeting)
     return replace(parameters, blocks=blocks)

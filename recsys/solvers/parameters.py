@@ -70,8 +70,8 @@ class BlockParameters:
     precision: Array  # (draws, width + 1, width + 1) of an entity around that sum
     typical_mass: float  # the mean weight of an entity's rows, from which penalties scale
     variance: float = 0.0  # what a score loses by not knowing the entity
-    # Added to the score of a new entity, for each known partner; see `recsys.solvers.newcomers`.
-    shift: Array = field(default_factory=lambda: np.zeros(0, np.float32))
+    # (entities, 2), or empty without history: each one's shift and novelty; see `recsys.solvers.newcomers`.
+    meeting: Array = field(default_factory=lambda: np.zeros((0, 2), np.float32))
 
     @classmethod
     def of(cls, prior: BlockPrior, start: int) -> BlockParameters:
@@ -85,11 +85,10 @@ class BlockParameters:
         """The parameters of entities known only by their side features, if by any."""
         return self.effects.sums(self.described(features))
 
-    def shifts(self, partners: Array) -> Array:
-        """The `shift` of these partners, or 0 for those that have none."""
-        found = np.zeros(len(partners), np.float32)
-        known = partners < len(self.shift)
-        found[known] = self.shift[partners[known]]
+    def meetings(self, index: Array) -> Array:
+        """The `meeting` of these entities. A stranger has no shift, and is wholly new."""
+        found = self.meeting.take(index, axis=0, mode="clip")
+        found[index >= len(self.meeting)] = 0, 1
         return found
 
     def described(self, features: Sparse) -> Sparse:
@@ -209,15 +208,16 @@ class Parameters:
         for b, block in enumerate(self.blocks):
             slots[:, b] = block.slot.take(rows.index[:, b], mode="clip")
             slots[rows.index[:, b] >= len(block.slot), b] = self.slots
-        return slots, rows.entries._replace(column=rows.entries.column + self.own) if self.own else rows.entries
+        return slots, rows.entries.shifted(self.own)
 
     def newcomer_effects(self, rows: Rows) -> tuple[Array, Array]:
-        """Each row's shift for a new user or item, and the variance that they add."""
+        """Each row's shift for a new or nearly new user or item, and the variance that a new one adds."""
         shift, variance = np.zeros((2, len(rows)), np.float32)
         for b, block in enumerate(self.blocks):
-            new = np.flatnonzero(rows.index[:, b] >= len(block.slot))
-            shift[new] += block.shifts(rows.index[new, 1 - b])
-            variance[new] += block.variance
+            variance += np.float32(block.variance) * (rows.index[:, b] >= len(block.slot))
+        if self.blocks and len(self.blocks[0].meeting):
+            user, item = (block.meetings(rows.index[:, b]) for b, block in enumerate(self.blocks))
+            shift = user[:, 0] * item[:, 1] + user[:, 1] * item[:, 0]
         return shift, variance
 
     def scores(self, rows: Rows) -> tuple[Array, Array]:
@@ -287,10 +287,12 @@ class Parameters:
                 "entity slots",
             )
             require_array(block.precision, np.float32, (self.draws, width + 1, width + 1), "prior")
-            require_array(block.shift, np.float32, (None,), "prior")
+            require_array(
+                block.meeting, np.float32, (len(block.slot) * bool(len(self.blocks[0].meeting)), 2), "history"
+            )
             require(0 <= block.variance < 1e30 and 0 < block.typical_mass < np.inf, "prior")
-        require(sum(len(block.shift) for block in self.blocks) in (0, self.own), "history")
         require(self.blocks or not self.bursts, "time effects")
+        require(all(bursts.last_user < len(self.blocks[0].slot) for bursts in self.bursts), "time effects")
         if timed := self.timed:
             require(timed.bursts and not timed.timed and not self.bursts, "time effects")
             require(timed._outline() == self._outline(), "time effects")

@@ -87,7 +87,7 @@ class Schedule:
         run(fill, spans(len(rows), _FILLED), shards)
         entries = rows.entries.take(order, shards) if rows.entries.rows else rows.entries
         weight = rows.weights if rows.weight is None else gather(rows.weights, order, shards)
-        self.batch = Batch(slots, layout.entries(entries), y, weight)
+        self.batch = Batch(slots, entries.shifted(layout.starts[-2]), y, weight)
 
     def _shuffled(self, layout: Layout, index: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Where each cell starts, and the rows in the order of their cells."""

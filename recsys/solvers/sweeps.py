@@ -108,12 +108,12 @@ class Sweeps:
     def _rescales(self) -> bool:
         return self.rng is not None and self.link.kind == "binary" and self.epochs >= _SETTLING
 
-    def _rescale(self, evidence: Array) -> Array:
+    def _rescale(self, evidence: Array) -> None:
         """Draw one factor for all the biases and one for all the pair terms, priors included.
 
         Clicks say little about each feature, so parameters and prior variances hold each other
         still. This non-centred move (Yu and Meng 2011), on the Laplace approximation of the
-        likelihood itself, shifts both at once. Returns the step in the terms of `Logistic.scale_evidence`.
+        likelihood itself, shifts both at once. For `evidence`, see `Logistic.scale_evidence`.
         """
         assert self.rng is not None
         pull = [0, *np.sum([spread.restraint for prior in self._all_priors for spread in prior.spreads], axis=0)]
@@ -126,7 +126,6 @@ class Sweeps:
         self.V *= np.sqrt(1 + step[2])
         for prior in self._all_priors:
             prior.rescale(pack(1 + step[1:2], np.full((1, self.terms.width), np.sqrt(1 + step[2])))[0])
-        return step
 
     def epoch(self) -> float:
         """One sweep; returns the training loss at its start."""

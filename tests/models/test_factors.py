@@ -44,24 +44,19 @@ def test_sparse_rows_get_the_textbook_fm(solver):
 
 def test_exported_tables_score_the_ordinal_model(ratings):
     train = ratings[0]
-    model, row = FM(rank=4, epochs=20).fit(train), train.frame[:1]
+    row = train.frame[:1].assign(item="new")
+    model = FM(rank=4, epochs=20).fit(train).fold_in(row.assign(user=9))
     tables, x = model.tables(), model.design(row).toarray()[0]
     bursts, time = tables["timed_effects"], row["timestamp"][0]
-    shift = bursts["w"][
-        (bursts["user"] == row["user"][0]) & (bursts["start"] <= time) & (time < bursts["start"] + bursts["seconds"])
-    ].sum()
+    covering = bursts.query(f"user == {row['user'][0]} and start <= {time} < start + seconds")
+    user, item = (tables[f"timed_{role}s"].set_index(role).loc[row[role][0]] for role in ("user", "item"))
+    assert item["novelty"] == pytest.approx(11 / 12)
+    shift = covering["w"].sum() + user["shift"] * item["novelty"] + item["shift"] * user["novelty"]
     means = []
-    for (_, draw), (_, features) in zip(
-        tables["timed_global"].iterrows(), tables["timed_features"].groupby("draw"), strict=True
-    ):
-        score = shift + pairwise_fm(
-            x,
-            draw["w0"],
-            features["w"].to_numpy(),
-            features.filter(regex=r"^v\d").to_numpy(),
-            features["block"].tolist(),
-        )
-        means.append(5 - special.ndtr(draw.filter(like="cut").to_numpy(float) - score).sum())
+    for draw, features in tables["timed_features"].groupby("draw"):
+        overall, V = tables["timed_global"].loc[draw], features.filter(regex=r"^v\d").to_numpy()
+        score = shift + pairwise_fm(x, overall["w0"], features["w"].to_numpy(), V, features["block"].tolist())
+        means.append(5 - special.ndtr(overall.filter(like="cut").to_numpy(float) - score).sum())
     assert np.std(means) > 0.01  # so the last draw alone would not do
     assert model.predict(row)[0] == pytest.approx(np.mean(means), abs=1e-4)
 
@@ -78,6 +73,10 @@ def test_time_helps_within_a_sitting_and_changes_nothing_at_other_times(larger, 
     mixed = pd.concat([later, test.frame]).sample(frac=1, random_state=0)
     one_by_one = [timed.predict(mixed[r : r + 1])[0] for r in range(20)]
     np.testing.assert_allclose(timed.predict(mixed)[:20], one_by_one, atol=1e-6)
+    user, moment = train.frame.loc[0, ["user", "timestamp"]]
+    pairs = pd.DataFrame({"user": user, "item": train.frame["item"].unique(), "timestamp": moment})
+    offered = timed.recommend(user, 30, context={"timestamp": moment}, exclude_seen=False, min_ratings=0)
+    np.testing.assert_allclose(offered["score"], np.sort(timed.predict(pairs))[::-1][:30], atol=1e-5)
 
 
 def test_the_distribution_is_consistent_and_calibrated(larger):
@@ -164,6 +163,9 @@ def test_a_new_item_resembles_those_that_its_rater_chose_before(solver):
     pairs = pd.DataFrame({"user": [0, 1], "item": "new"})
     np.testing.assert_allclose(model.predict(pairs), [3.6, 2.4], atol=0.15)  # 3.8 and 2.2, shrunk
     assert model.explain(0, "new")["contribution"].sum() == pytest.approx(model.predict(pairs)[0], abs=1e-4)
+    assert model.fold_in({"user": [2], "item": ["new"], "rating": [3]}).offsets(pairs) == pytest.approx(
+        model.offsets(pairs) * 11 / 12, abs=1e-5
+    )
     offered = model.recommend(0, 60, items=pd.DataFrame({"item": ["new"]}), min_ratings=0)
     assert (np.diff(offered["score"]) <= 0).all()
     assert "new" in offered["item"].tolist()
