@@ -5,7 +5,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +14,16 @@ import recsys
 from experiments import common, splits
 from recsys import FFM, FM, MF, Dataset, ItemKNN, UserKNN
 from recsys.data.convert import convert
+from recsys.evaluation.jobs import timed
 
 
 def seconds(work, runs=3):
     """The median of some runs, after one that warms the caches; or a single slow run."""
     times = []
     while len(times) <= runs and sum(times) < 2:
-        start = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - start)
+        with timed(record := {}, "seconds"):
+            work()
+        times.append(record["seconds"])
     return statistics.median(times[1:] or times)
 
 

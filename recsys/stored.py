@@ -29,4 +29,7 @@ def require_array(array: np.ndarray, dtype: type, shape: tuple[int | None, ...],
     """`array` has this type and shape (None for any length), and no NaN or infinity."""
     fits = array.ndim == len(shape) and all(n in (None, m) for n, m in zip(shape, array.shape, strict=True))
     require(fits and array.dtype == dtype, what)
-    require(not array.size or (np.isfinite(array.min()) and np.isfinite(array.max())), what)
+    if array.size and dtype is np.float16:  # NumPy compares these slowly, but their bits sort as they do
+        require(array.view(np.int16).max() < 0x7C00 and array.view(np.uint16).max() < 0xFC00, what)
+    elif array.size:
+        require(np.isfinite(array.min()) and np.isfinite(array.max()), what)

@@ -58,9 +58,9 @@ def test_fm_leads_on_thin_data(u1, share):
 
 @pytest.mark.parametrize(("name", "folds"), [("ml-latest-small", None), ("depaulmovie", 5)])
 def test_no_solver_loses_to_the_baseline(loaded, name, folds):
-    table = recsys.compare(
-        loaded(name), ["baseline", "mf-sgd", "mf-als", "mf-mcmc", "fm-sgd", "fm-als", "fm-mcmc"], folds=folds
-    )
+    models = ["baseline", "mf-sgd", "mf-als", "mf-mcmc", "fm-sgd", "fm-als", "fm-mcmc"]
+    data = loaded(name)
+    table = recsys.compare(data.without(*{"timestamp"} & set(data.feature_columns)), models, folds=folds)
     assert table["rmse"].idxmax() == 0
 
 

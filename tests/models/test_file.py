@@ -51,6 +51,15 @@ def test_truncated_foreign_and_newer_files(tmp_path):
         load_model(rewritten("baseline", tmp_path, lambda head, _: head.update(version=2)))
 
 
+@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
+def test_draws_that_are_not_finite_are_refused(value, tmp_path):
+    model = load_model(STORED / "fm-mcmc.recsys")
+    model.learned_.parameters.timed.table.V[1, 2, 3] = value
+    model.save(tmp_path / "m")
+    with pytest.raises(InputError, match="inconsistent factors"):
+        load_model(tmp_path / "m")
+
+
 def test_huge_claims_and_pickles_are_refused(tmp_path):
     huge = io.BytesIO()
     np.lib.format.write_array_header_1_0(huge, {"descr": "<f4", "fortran_order": False, "shape": (10**9, 10**6)})

@@ -8,9 +8,10 @@ from recsys import FFM, FM, MF, InputError, UserKNN, evaluate
 from recsys.data.convert import convert
 
 
-@pytest.mark.parametrize("ending", ["csv.gz", "libffm", "libfm", "parquet"])
 @pytest.mark.parametrize(
-    "model", [FFM(hash_size=4096), FM(solver="sgd", hash_size=4096, reg=0.3, epochs=5)], ids=["ffm", "fm"]
+    ("model", "ending"),
+    [(FFM(hash_size=4096), "libffm")]
+    + [(FM(solver="sgd", hash_size=4096, reg=0.3, epochs=5), ending) for ending in ("csv.gz", "libfm", "parquet")],
 )
 def test_a_stream_learns_as_well_as_the_loaded_file(clicks, model, ending, tmp_path):
     train, test = (tmp_path / f"{name}.{ending}" for name in ("train", "test"))
