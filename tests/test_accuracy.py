@@ -79,8 +79,8 @@ def test_clicks(real):
         assert evaluate(model.fit(avazu), avazu_test)["logloss"] <= min(0.420, linear)
 
 
-def test_later_dates_are_predicted_as_well_as_without_time():
-    train, test = recsys.load("ml-100k").split(by="time")
+def test_later_dates_are_predicted_as_well_as_without_time(loaded):
+    train, test = loaded("ml-100k").split(by="time")
     assert rmse(FM(epochs=60).fit(train), test) < rmse(FM(epochs=60).fit(train.without("timestamp")), test) + 2e-4
 
 
