@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from recsys.data.catalog import ROLES
 from recsys.data.encoded import Rows
 from recsys.data.encoder import Encoder
+from recsys.data.features import Features
 from recsys.models.predictor import LearnedTargets, Query
 from recsys.solvers.descent import Momentum
 from recsys.solvers.parameters import Parameters
@@ -72,6 +74,9 @@ class LearnedFactors(LearnedTargets):
             "blocks",
         )
         require(not isinstance(terms, FieldTerms) or len(terms.column_field) == len(encoder.sizes), "fields")
+        if isinstance(encoder.own, Features):
+            read = {*self.schema.kinds("context"), *(role for role in ROLES if role in self.schema.roles)}
+            require(set(encoder.own.sources) <= read, "feature columns")
         sizes = [len(block.slot) for block in parameters.blocks]
         require(sizes == (list(self.catalog.shape) if encoder.recipe.blocks and self.catalog else []), "entity count")
         require(

@@ -60,6 +60,14 @@ def test_draws_that_are_not_finite_are_refused(value, tmp_path):
         load_model(tmp_path / "m")
 
 
+def test_a_feature_column_that_the_schema_lacks_is_refused(tmp_path):
+    def rename(head, _):
+        head["learned"]["fields"]["encoder"]["fields"]["own"]["fields"]["columns"][0]["fields"]["name"] = "other"
+
+    with pytest.raises(InputError, match="inconsistent feature columns"):
+        load_model(rewritten("ffm", tmp_path, rename))
+
+
 def test_huge_claims_and_pickles_are_refused(tmp_path):
     huge = io.BytesIO()
     np.lib.format.write_array_header_1_0(huge, {"descr": "<f4", "fortran_order": False, "shape": (10**9, 10**6)})
