@@ -189,7 +189,7 @@ class Dataset:
         return data
 
     def without(self, *columns: str) -> Dataset:
-        """The same rows, with these feature columns, or `timestamp`, no longer used."""
+        """The same rows, without these feature columns or `timestamp`."""
         for column in columns:
             if column not in self.feature_columns:
                 raise unknown("feature column", column, self.feature_columns)

@@ -27,6 +27,7 @@ from recsys.solvers.plan import Fit, InMemory, Plan, Source, descents, snapshot,
 from recsys.solvers.schedule import Schedule, shard_count
 from recsys.solvers.terms import Terms
 from recsys.solvers.training import Trace, optimise
+from recsys.stored import all_finite
 
 MOST_EPOCHS = 100
 
@@ -164,8 +165,8 @@ class FactorModel(FactorPredictor):
         return self._state(common, encoder, train(source, plan, watched))
 
     def _state(self, common: LearnedTargets, encoder: Encoder, fit: Fit) -> LearnedFactors:
-        table = fit.parameters.table
-        if not (np.isfinite(table.w.sum()) and np.isfinite(table.V[-1].sum(dtype=np.float32))):
+        tables = [model.table for model in (fit.parameters, fit.parameters.timed) if model]
+        if not all(all_finite(table.w) and all_finite(table.V) for table in tables):
             raise InputError(f"training diverged in epoch {fit.epochs}: lower learning_rate or raise reg")
         return LearnedFactors(
             common.schema,
