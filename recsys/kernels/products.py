@@ -3,15 +3,40 @@
 A sparse matrix is the tuple (indptr, column, value) of its compressed rows, where a column may repeat.
 """
 
-from recsys.kernels.jit import Array, f32, inline, kernel
-from recsys.kernels.simd import bits_of
-from recsys.kernels.top import replace_worst, sort_heap
+from recsys.kernels.jit import LANES, Array, f32, i64, inline, kernel
+from recsys.kernels.simd import bits_of, prefetch
 
 Rows = tuple[Array, Array, Array]
 
-# The leading bits of a positive float32 sort as it does, and place it in one of this many bins.
-BINS = 2048
-_BIN_SHIFT = 20
+# An entry's key has the bits of its positive float32 value, and then LAST_COLUMN less its column.
+# So keys sort as the values do, and of two equal values the one in the lower column has the larger key.
+LAST_COLUMN = (1 << 31) - 1
+BINS = 2048  # the values of one digit of a key
+_DIGIT_SHIFTS = (52, 41, 30, 19, 8, 0)
+
+# On a large log most of a product's time is spent waiting for rows, so each is asked for some turns early.
+_ROWS_AHEAD = 4
+_ENTRIES_AHEAD = 256  # of a row; the processor follows a longer one by itself
+
+
+@inline
+def _prefetch_sparse(matrix: Rows, rows: Array, turn: int) -> None:
+    """Start loading a row that a loop over `rows` will soon need, and the offset of a later one."""
+    indptr, column, value = matrix
+    if turn + 2 * _ROWS_AHEAD < len(rows):
+        prefetch(indptr, (rows[turn + 2 * _ROWS_AHEAD],))
+        row = rows[turn + _ROWS_AHEAD]
+        for p in range(indptr[row], min(indptr[row + 1] + LANES - 1, indptr[row] + _ENTRIES_AHEAD), LANES):
+            prefetch(column, (p,))
+            prefetch(value, (p,))
+
+
+@inline
+def _prefetch_dense(matrix: Array, rows: Array, turn: int, width: int) -> None:
+    """Start loading the first `width` columns of a row that a loop over `rows` will soon need."""
+    if turn + _ROWS_AHEAD < len(rows):
+        for j in range(0, min(width, _ENTRIES_AHEAD), LANES):
+            prefetch(matrix, (rows[turn + _ROWS_AHEAD], j))
 
 
 @inline
@@ -43,6 +68,7 @@ def product_at(left: Rows, right: Rows, wanted: Array, sums: Array, out: Array) 
         for c in wanted[r]:
             sums[c] = 0
         for p in range(indptr[r], indptr[r + 1]):
+            _prefetch_sparse(right, column, p)
             add_row(right, column[p], value[p], sums)
         for k in range(wanted.shape[1]):
             out[r, k] = sums[wanted[r, k]]
@@ -55,6 +81,7 @@ def _sum_rows(left: Rows, row: int, right: Rows, sums: Array, touched: Array) ->
     right_indptr, right_column, right_value = right
     count = 0
     for p in range(indptr[row], indptr[row + 1]):
+        _prefetch_sparse(right, column, p)
         start, stop = right_indptr[column[p]], right_indptr[column[p] + 1]
         weight, columns, values = value[p], right_column[start:stop], right_value[start:stop]
         for q in range(len(columns)):
@@ -69,55 +96,68 @@ def _sum_rows(left: Rows, row: int, right: Rows, sums: Array, touched: Array) ->
 
 
 @inline
-def _bin(value: float) -> int:
-    return (bits_of(value) >> _BIN_SHIFT) & (BINS - 1)
+def _take_keys(sums: Array, columns: Array, scale: Array, keys: Array) -> int:
+    """Write the keys of the scaled sums that are positive, return their number, and clear the sums."""
+    count = 0
+    for c in columns:
+        value = sums[c] * scale[c]
+        sums[c] = 0
+        keys[count] = i64(bits_of(value)) << 32 | (LAST_COLUMN - c)
+        count += value > 0
+    return count
 
 
 @inline
-def _lowest_bin_needed(sums: Array, columns: Array, size: int, histogram: Array) -> int:
-    """Return the highest bin such that `size` of the sums are in it or above it."""
-    if len(columns) <= 2 * size:
-        return 0
-    for b in range(BINS):
-        histogram[b] = 0
-    for c in columns:
-        histogram[_bin(sums[c])] += 1
-    found = 0
-    for b in range(BINS - 1, 0, -1):
-        found += histogram[b]
-        if found >= size:
-            return b
+def _deciding_digit(keys: Array, shift: int, wanted: int, histogram: Array) -> int:
+    """Return the highest digit such that `wanted` of the keys have it or a higher one."""
+    for digit in range(BINS):
+        histogram[digit] = 0
+    for key in keys:
+        histogram[(key >> shift) & (BINS - 1)] += 1
+    for digit in range(BINS - 1, 0, -1):
+        wanted -= histogram[digit]
+        if wanted <= 0:
+            return digit
     return 0
+
+
+@inline
+def _select(keys: Array, histogram: Array, out: Array) -> None:
+    """Copy as many of the largest distinct keys as fit into `out`, in no order, by radix selection."""
+    taken = 0
+    undecided = len(keys)
+    for shift in _DIGIT_SHIFTS:
+        if taken + undecided <= len(out):
+            break
+        deciding = _deciding_digit(keys[:undecided], shift, len(out) - taken, histogram)
+        tied = 0
+        for key in keys[:undecided]:
+            # Both are written and at most one is kept, since a branch would be mispredicted.
+            digit = (key >> shift) & (BINS - 1)
+            out[taken] = key
+            taken += digit > deciding
+            keys[tied] = key
+            tied += digit == deciding
+        undecided = tied
+    for k in range(undecided):
+        out[taken + k] = keys[k]
 
 
 @kernel
 def product_top(
-    left: Rows, right: Rows, scale: Array, excluded: Rows, work: tuple[Array, Array, Array], out: tuple[Array, Array]
+    left: Rows, right: Rows, scale: Array, excluded: Rows, work: tuple[Array, Array, Array, Array], out: Array
 ) -> None:
     """Find the largest positive entries in each row of left @ right @ diag(scale), where nothing is negative.
 
     scale: (columns,). excluded: the entries to pass over.
-    work: (columns,) float32 zeros, (columns + 1,) int32, and (BINS,) int32.
-    out: two (rows, n) arrays, which receive the values, largest first, and the columns, or -1 where they run out.
+    work: (columns,) float32 zeros, (columns + 1,) int32, (columns,) int64, and (BINS,) int32.
+    out: (rows, n) int64 zeros, with n at least 1, which receive the entries' keys in no order.
     """
-    sums, touched, histogram = work
-    values, places = out
-    size = values.shape[1]
-    for r in range(len(values)):
+    sums, touched, keys, histogram = work
+    for r in range(len(out)):
         columns = touched[: _sum_rows(left, r, right, sums, touched)]
         clear_row(excluded, r, sums)
-        for c in columns:
-            sums[c] *= scale[c]
-        # Counting first spares the heap most of the entries that would only pass through it.
-        lowest = _lowest_bin_needed(sums, columns, size, histogram)
-        best, best_columns = values[r], places[r]
-        for k in range(size):
-            best[k], best_columns[k] = 0, -1
-        for c in columns:
-            if _bin(sums[c]) >= lowest and sums[c] > best[0]:
-                replace_worst(best, best_columns, size, sums[c], c)
-            sums[c] = 0
-        sort_heap(best, best_columns)
+        _select(keys[: _take_keys(sums, columns, scale, keys)], histogram, out[r])
 
 
 @kernel
@@ -130,6 +170,7 @@ def sparse_dots(left: Rows, right: Rows, wanted: Array, spread: Array, out: Arra
     for r in range(len(wanted)):
         add_row(left, r, f32(1), spread)
         for k in range(wanted.shape[1]):
+            _prefetch_sparse(right, wanted[r], k)
             dot = f32(0)
             for p in range(indptr[wanted[r, k]], indptr[wanted[r, k] + 1]):
                 dot += value[p] * spread[column[p]]
@@ -145,6 +186,7 @@ def dense_dots(left: Array, right: Array, wanted: Array, out: Array) -> None:
     """
     for r in range(len(wanted)):
         for k in range(wanted.shape[1]):
+            _prefetch_dense(right, wanted[r], k, left.shape[1])
             first, second = left[r], right[wanted[r, k]]
             dot = f32(0)
             for j in range(len(first)):
@@ -162,6 +204,7 @@ def add_dense_product(left: Rows, right: Array, out: Array) -> None:
     for r in range(len(out)):
         sums = out[r]
         for p in range(indptr[r], indptr[r + 1]):
+            _prefetch_dense(right, column, p, len(sums))
             weight, row = value[p], right[column[p]]
             for j in range(len(sums)):
                 sums[j] += weight * row[j]
@@ -174,3 +217,25 @@ def add_gram(matrix: Rows, gram: Array) -> None:
     for r in range(len(indptr) - 1):
         for p in range(indptr[r], indptr[r + 1]):
             add_row(matrix, r, value[p], gram[column[p]])
+
+
+@kernel
+def add_gram_product(matrix: Rows, vectors: Array, projected: Array, out: Array) -> None:
+    """Add matrixᵀ @ matrix @ vectors to `out`, holding one row of matrix @ vectors at a time.
+
+    vectors, out: (columns, width). projected: (width,), working space.
+    """
+    indptr, column, value = matrix
+    for r in range(len(indptr) - 1):
+        for j in range(len(projected)):
+            projected[j] = 0
+        for p in range(indptr[r], indptr[r + 1]):
+            _prefetch_dense(vectors, column, p, len(projected))
+            _prefetch_dense(out, column, p, len(projected))
+            weight, row = value[p], vectors[column[p]]
+            for j in range(len(projected)):
+                projected[j] += weight * row[j]
+        for p in range(indptr[r], indptr[r + 1]):
+            weight, row = value[p], out[column[p]]
+            for j in range(len(projected)):
+                row[j] += weight * projected[j]

@@ -7,7 +7,7 @@ from recsys.kernels.products import add_gram
 from recsys.kernels.sequences import add_order_moments, window_similarities
 from recsys.models.ranking.recommender.evidence import DenseDots, SparseDots
 from recsys.models.ranking.recommender.log import Table
-from recsys.models.ranking.recommender.products import Product, largest, times_dense
+from recsys.models.ranking.recommender.products import Product, entries, gram_times_dense, largest, times_dense
 from recsys.sparse import Sparse
 
 
@@ -50,6 +50,26 @@ def test_largest_entries_of_a_product(rng, count):
 def test_largest_entries_of_a_matrix():
     found = largest(sparse(np.array([[0, 1, 3, 2], [0, 0, 0, 0], [5, 0, 0, 0]], np.float32)), 2)
     assert (found.indptr.tolist(), found.column.tolist(), found.value.tolist()) == ([0, 2, 2, 3], [2, 3, 0], [3, 2, 5])
+
+
+@pytest.mark.parametrize("count", [1, 7, 300, 4999])
+def test_ties_among_the_largest_go_to_the_lower_column(rng, count):
+    values = np.float32(1) + rng.integers(0, 3, 5000).astype(np.float32) * np.finfo(np.float32).eps
+    shuffled = rng.permutation(5000).astype(np.int32)
+    found = entries(Sparse(np.array([0, 5000]), shuffled, values[shuffled]), 5000).best(count)
+    assert found.column.tolist() == np.argsort(-values, kind="stable")[:count].tolist()
+
+
+def test_largest_entries_of_more_rows_than_are_held_at_once(rng):
+    matrix, excluded = random_matrix(rng, 2500, 6, 1), random_matrix(rng, 2500, 6, 0.2)
+    found = entries(sparse(matrix), 6).best(1, excluded=sparse(excluded))
+    expected = (matrix * (excluded == 0)).max(axis=1)
+    assert found.value.tolist() == expected[expected > 0].tolist()
+
+
+def test_gram_matrix_times_vectors(rng):
+    matrix, vectors = random_matrix(rng, 30, 8, 0.4), random_matrix(rng, 8, 5, 1)
+    assert gram_times_dense(sparse(matrix), vectors[:, 1:]) == pytest.approx(matrix.T @ matrix @ vectors[:, 1:])
 
 
 def test_gram_matrix(rng):

@@ -8,9 +8,12 @@ import numpy as np
 
 from recsys.arrays import offsets
 from recsys.kernels import products
+from recsys.kernels.jit import aligned
+from recsys.parallel import spans
 from recsys.sparse import Sparse
 
 _TINY = 1e-12
+_ROWS_AT_ONCE = 1024  # of a product, whose keys are held
 
 
 def identity(size: int) -> Sparse:
@@ -72,6 +75,24 @@ def times_dense(left: Sparse, right: np.ndarray, width: int | None = None) -> np
     return out
 
 
+def gram_times_dense(matrix: Sparse, vectors: np.ndarray) -> np.ndarray:
+    """Return matrixᵀ @ matrix @ vectors in float32, without forming either of the partial products."""
+    # Rows are read in no order, so each should span as few cache lines as it can.
+    copy, out = aligned(*vectors.shape), aligned(*vectors.shape)
+    copy[:] = vectors
+    products.add_gram_product(matrix, copy, aligned(vectors.shape[1]), out)
+    return out
+
+
+def _largest_first(keys: np.ndarray) -> Sparse:
+    """Return the entries that the (rows, k) keys of `product_top` stand for. A key of 0 is padding."""
+    keys = np.sort(keys, axis=1)[:, ::-1]
+    is_entry = keys > 0
+    keys = keys[is_entry]
+    columns = products.LAST_COLUMN - keys.astype(np.int32)
+    return Sparse(offsets(is_entry.sum(axis=1)), columns, (keys >> 32).astype(np.int32).view(np.float32))
+
+
 @dataclass(frozen=True)
 class Product:
     """The product left @ right, which has `width` columns."""
@@ -90,15 +111,23 @@ class Product:
         """Return each row's `count` largest positive entries, largest first. Neither factor may be negative.
 
         Each column is first multiplied by its `scale`, and the entries of `excluded` are passed over.
+        Ties go to the lower column.
         """
         rows = self.left.rows
         scale = np.ones(self.width, np.float32) if scale is None else scale.astype(np.float32, copy=False)
         excluded = Sparse.empty(rows) if excluded is None else excluded
-        work = np.zeros(self.width, np.float32), np.empty(self.width + 1, np.int32), np.empty(products.BINS, np.int32)
-        shape = rows, max(min(count, self.width), 1)
-        values, columns = np.empty(shape, np.float32), np.empty(shape, np.int32)
-        products.product_top(self.left, self.right, scale, excluded, work, (values, columns))
-        return packed(columns, values)
+        work = (
+            np.zeros(self.width, np.float32),
+            np.empty(self.width + 1, np.int32),
+            np.empty(self.width, np.int64),
+            np.empty(products.BINS, np.int32),
+        )
+        parts = [Sparse.empty()]
+        for span in spans(rows, _ROWS_AT_ONCE):
+            keys = np.zeros((span.stop - span.start, max(min(count, self.width), 1)), np.int64)
+            products.product_top(self.left.span(span), self.right, scale, excluded.span(span), work, keys)
+            parts.append(_largest_first(keys))
+        return Sparse.below(parts)
 
 
 def entries(matrix: Sparse, width: int) -> Product:

@@ -8,8 +8,9 @@ import numpy as np
 
 from recsys.models.ranking.recommender.evidence import ByItem, DenseDots, Evidence
 from recsys.models.ranking.recommender.log import Log, Queries
-from recsys.models.ranking.recommender.products import normalised, scaled, times_dense
+from recsys.models.ranking.recommender.products import gram_times_dense, normalised, scaled, times_dense
 from recsys.models.ranking.recommender.signals.base import Signal
+from recsys.parallel import spans
 from recsys.sparse import Sparse
 from recsys.storage.record import Contents, Record
 
@@ -20,13 +21,36 @@ _DIVISORS = (1, 4, 16)  # of the rank; the blend learns which suits the data
 _ITERATIONS = 3  # each applies NᵀN twice
 _RELATIVE_FLOOR = 1e-6  # of the eigenvalues, below which a direction is rounding error
 _LEAST_NORM = 1e-3
+# The vectors are the largest array of a fit, so they are changed in place, a part at a time.
+_ROWS_AT_ONCE = 4096
+_COLUMNS_AT_ONCE = 64
 
 
-def _orthonormal(vectors: np.ndarray) -> np.ndarray:
-    """Return orthonormal columns with the same span, and nearly zero columns where the rank falls short."""
+def _transform(vectors: np.ndarray, by: np.ndarray) -> None:
+    """Multiply the vectors by a square matrix, in place."""
+    by = np.ascontiguousarray(by, np.float32)
+    for rows in spans(len(vectors), _ROWS_AT_ONCE):
+        vectors[rows] = vectors[rows] @ by
+
+
+def _orthonormalise(vectors: np.ndarray) -> None:
+    """Make the columns orthonormal with the same span, and nearly zero where the rank falls short."""
     variances, directions = np.linalg.eigh((vectors.T @ vectors).astype(np.float64))
     floor = _RELATIVE_FLOOR * variances[-1] or 1.0
-    return vectors @ (directions / np.sqrt(np.maximum(variances, floor))).astype(np.float32)
+    _transform(vectors, directions / np.sqrt(np.maximum(variances, floor)))
+
+
+def _projected_gram(matrix: Sparse, vectors: np.ndarray) -> np.ndarray:
+    """Return PᵀP, where P is matrix @ vectors."""
+    gram = np.zeros((vectors.shape[1],) * 2, np.float32)
+    for rows in spans(matrix.rows, _ROWS_AT_ONCE):
+        projected = times_dense(matrix.span(rows), vectors)
+        gram += projected.T @ projected
+    return gram
+
+
+def _norms(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.vecdot(vectors, vectors)) + _LEAST_NORM
 
 
 def _normalised_graph(log: Log) -> Sparse:
@@ -46,7 +70,7 @@ class Embedding(Signal):
         self.vectors = vectors
         self.item_scale = log.item_degree**-0.5
         self.ranks = {f"1/{divisor}": max(vectors.shape[1] // divisor, 1) for divisor in _DIVISORS}
-        norms = {part: np.linalg.norm(vectors[:, :rank], axis=1) + _LEAST_NORM for part, rank in self.ranks.items()}
+        norms = {part: _norms(vectors[:, :rank]) for part, rank in self.ranks.items()}
         self.inverse_norms = {part: 1 / norm for part, norm in norms.items()}
         self.log_norms = {part: np.log(norm) for part, norm in norms.items()}
 
@@ -54,18 +78,17 @@ class Embedding(Signal):
     def fit(cls, log: Log) -> Self:
         """Find the vectors by subspace iteration (Halko et al. 2011)."""
         matrix = _normalised_graph(log)
-        transposed = matrix.transpose(log.items)
         size = min(matrix.rows, log.items)
         rank = _HIGH_RANK if size >= _HIGH_RANK_FROM else min(_RANK, size)
         # One fixed start keeps the vectors alike between the blend's training and its use.
         vectors = np.random.default_rng(0).standard_normal((log.items, rank), dtype=np.float32)
         for _ in range(_ITERATIONS):
-            vectors = times_dense(transposed, times_dense(matrix, vectors))
-            vectors = times_dense(transposed, times_dense(matrix, vectors))
-            vectors = _orthonormal(vectors)
-        users = times_dense(matrix, vectors)
-        _, rotation = np.linalg.eigh(users.T @ users)
-        return cls(log, vectors @ np.ascontiguousarray(rotation[:, ::-1]))
+            for columns in spans(rank, _COLUMNS_AT_ONCE):
+                vectors[:, columns] = gram_times_dense(matrix, gram_times_dense(matrix, vectors[:, columns]))
+            _orthonormalise(vectors)
+        _, rotation = np.linalg.eigh(_projected_gram(matrix, vectors))
+        _transform(vectors, rotation[:, ::-1])
+        return cls(log, vectors)
 
     def updated(self, log: Log) -> Self:
         """Give each new item the vector that its users imply, since NᵀN V = V diag(eigenvalues)."""
