@@ -147,7 +147,7 @@ def _select(keys: Array, histogram: Array, out: Array) -> None:
 def product_top(
     left: Rows, right: Rows, scale: Array, excluded: Rows, work: tuple[Array, Array, Array, Array], out: Array
 ) -> None:
-    """Find the largest positive entries in each row of left @ right @ diag(scale), where nothing is negative.
+    """Find the largest positive entries in each row of left @ right @ diag(scale), leaving out negative terms.
 
     scale: (columns,). excluded: the entries to pass over.
     work: (columns,) float32 zeros, (columns + 1,) int32, (columns,) int64, and (BINS,) int32.

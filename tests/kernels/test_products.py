@@ -5,9 +5,17 @@ import pytest
 
 from recsys.kernels.products import add_gram
 from recsys.kernels.sequences import add_order_moments, window_similarities
-from recsys.models.ranking.recommender.evidence import DenseDots, SparseDots
+from recsys.models.ranking.recommender.evidence import DenseDots, Found, SparseDots
 from recsys.models.ranking.recommender.log import Table
-from recsys.models.ranking.recommender.products import Product, entries, gram_times_dense, largest, times_dense
+from recsys.models.ranking.recommender.products import (
+    Product,
+    entries,
+    gram_times_dense,
+    largest,
+    last_entries,
+    row_sums,
+    times_dense,
+)
 from recsys.sparse import Sparse
 
 
@@ -65,6 +73,24 @@ def test_largest_entries_of_more_rows_than_are_held_at_once(rng):
     found = entries(sparse(matrix), 6).best(1, excluded=sparse(excluded))
     expected = (matrix * (excluded == 0)).max(axis=1)
     assert found.value.tolist() == expected[expected > 0].tolist()
+
+
+def test_items_found_ahead_serve_only_the_same_terms():
+    product = entries(sparse(np.array([[4, 3, 2, 1]], np.float32)), 4)
+    first, second, everything = Sparse.single(np.array([0])), Sparse.single(np.array([1])), np.ones(4)
+    found = Found(product, 2, first)
+    assert found.best(2, everything, first) is found.items
+    assert found.items.column.tolist() == [1, 2]
+    assert found.best(3, everything, first).column.tolist() == [1, 2, 3]
+    assert found.best(2, everything, second).column.tolist() == [0, 2]
+    assert found.best(2, np.array([1, 1, 0, 1]), first).column.tolist() == [1, 3]
+
+
+def test_sums_and_last_entries_of_rows_that_may_be_empty():
+    matrix = sparse(np.array([[0, 0, 0], [1, 2, 4], [0, 0, 0], [0, 8, 0], [0, 0, 0]], np.float32))
+    assert row_sums(matrix).tolist() == [0, 7, 0, 8, 0]
+    assert row_sums(last_entries(matrix, 2)).tolist() == [0, 6, 0, 8, 0]
+    assert row_sums(Sparse.empty(2)).tolist() == [0, 0]
 
 
 def test_gram_matrix_times_vectors(rng):

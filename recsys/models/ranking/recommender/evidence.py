@@ -9,9 +9,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from recsys.kernels import products
-from recsys.lists.selection import best
 from recsys.models.ranking.recommender.log import Head, Table
-from recsys.models.ranking.recommender.products import entries, packed, places, with_values
+from recsys.models.ranking.recommender.products import Product, entries, packed, places, with_values
 from recsys.sparse import Sparse
 
 _FUSION_OFFSET = 20  # a source gives its item at rank r the weight 1 / (offset + r)
@@ -106,11 +105,24 @@ class HeadScores(NamedTuple):
         return np.take_along_axis(self.scores, place, axis=1) * (place >= 0)
 
     def best(self, count: int, allowed: np.ndarray, excluded: Sparse) -> Sparse:
-        scores = self.scores * allowed[self.head.items]
-        excluded = self.head.columns_of(excluded)
-        scores[excluded.row, excluded.column] = 0
-        values, place = best(scores, count)
-        return packed(np.where(values > 0, self.head.items[place], -1), values)
+        rows, width = self.scores.shape
+        matrix = Sparse(np.arange(rows + 1) * width, np.tile(self.head.items, rows), self.scores.ravel())
+        return entries(matrix, len(allowed)).best(count, allowed, excluded)
+
+
+class Found:
+    """A source whose best items have been found ahead, and are searched for again only if the terms differ."""
+
+    def __init__(self, product: Product, count: int, excluded: Sparse) -> None:
+        self.product = product
+        self.count = count
+        self.excluded = excluded
+        self.items = product.best(count, excluded=excluded)
+
+    def best(self, count: int, allowed: np.ndarray, excluded: Sparse) -> Sparse:
+        if count == self.count and excluded is self.excluded and allowed[self.items.column].all():
+            return self.items
+        return self.product.best(count, allowed, excluded)
 
 
 class FixedOrder(NamedTuple):

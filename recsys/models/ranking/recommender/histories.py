@@ -19,7 +19,8 @@ _LEAST_STEP_WEIGHT = 0.005
 
 def decayed(age: np.ndarray, half_life: float) -> np.ndarray:
     """Return weights that are 1 at age 0, and halve with each half-life."""
-    return np.exp2(-np.clip(age / half_life, 0, _MOST_HALVINGS))
+    exponent = age / -half_life
+    return np.exp2(np.clip(exponent, -_MOST_HALVINGS, 0, out=exponent), out=exponent)
 
 
 def step_weights(decay: float) -> np.ndarray:
@@ -103,14 +104,14 @@ class Histories(PicklesFieldsOnly):
     def sum_by_pair(self, values: np.ndarray) -> np.ndarray:
         """Return the sum of the values of each pair's events."""
         pair, indptr = self._numbering
-        return np.bincount(pair, values, indptr[-1]).astype(np.float64)
+        return np.bincount(pair, values, indptr[-1]).astype(np.float64, copy=False)
 
     @cached_property
     def first_event(self) -> np.ndarray:
         """Each pair's first event."""
         pair, _ = self._numbering
         # Pairs are numbered in order of appearance.
-        return np.flatnonzero(np.diff(np.maximum.accumulate(pair), prepend=-1))
+        return np.flatnonzero(np.diff(np.maximum.accumulate(pair), prepend=np.int32(-1)))
 
     @cached_property
     def last_event(self) -> np.ndarray:

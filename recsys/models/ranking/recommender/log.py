@@ -119,7 +119,7 @@ class Traits:
         else:
             period = _LONGEST_PERIOD
             horizon = "next" if horizon == "next" else "none"
-        pairs = len(distinct(pair_keys(events.user, events.item))[1])
+        pairs = 1 + int(np.count_nonzero(np.diff(np.sort(pair_keys(events.user, events.item)))))
         return cls(
             horizon=horizon or "period",
             period=float(np.clip(period, _SHORTEST_PERIOD, _LONGEST_PERIOD)),

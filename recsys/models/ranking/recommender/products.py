@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from recsys.arrays import offsets
+from recsys.arrays import offsets, ranges
 from recsys.kernels import products
 from recsys.kernels.jit import aligned
 from recsys.parallel import spans
@@ -31,13 +31,17 @@ def scaled(matrix: Sparse, *, rows: np.ndarray | None = None, columns: np.ndarra
     if rows is not None:
         values = values * rows.astype(np.float32).repeat(matrix.counts)
     if columns is not None:
-        values = values * columns[matrix.column]
+        values = np.multiply(values, columns[matrix.column], dtype=np.float32)
     return with_values(matrix, values)
 
 
 def row_sums(matrix: Sparse, values: np.ndarray | None = None) -> np.ndarray:
     """Return the sum of each row's values, or of other `values` for the same entries."""
-    return np.bincount(matrix.row, matrix.value if values is None else values, matrix.rows).astype(np.float64)
+    values = matrix.value if values is None else values
+    sums = np.zeros(matrix.rows)
+    has_entries = matrix.counts > 0
+    sums[has_entries] = np.add.reduceat(values, matrix.indptr[:-1][has_entries], dtype=np.float64)
+    return sums
 
 
 def normalised(matrix: Sparse, power: int = 1) -> Sparse:
@@ -52,7 +56,11 @@ def places(matrix: Sparse) -> np.ndarray:
 
 def last_entries(matrix: Sparse, count: int) -> Sparse:
     """Return the matrix with only the last `count` entries of each row."""
-    return matrix.keep(places(matrix) >= np.repeat(matrix.counts - count, matrix.counts))
+    if matrix.counts.max(initial=0) <= count:
+        return matrix
+    kept = np.minimum(matrix.counts, count)
+    wanted = ranges(matrix.indptr[1:] - kept, kept)
+    return Sparse(offsets(kept), matrix.column[wanted], matrix.value[wanted])
 
 
 def packed(columns: np.ndarray, values: np.ndarray) -> Sparse:
@@ -108,7 +116,7 @@ class Product:
         return out
 
     def best(self, count: int, scale: np.ndarray | None = None, excluded: Sparse | None = None) -> Sparse:
-        """Return each row's `count` largest positive entries, largest first. Neither factor may be negative.
+        """Return each row's `count` largest positive entries, largest first. Negative terms are left out of the sums.
 
         Each column is first multiplied by its `scale`, and the entries of `excluded` are passed over.
         Ties go to the lower column.
@@ -122,12 +130,17 @@ class Product:
             np.empty(self.width, np.int64),
             np.empty(products.BINS, np.int32),
         )
-        parts = [Sparse.empty()]
+        count = max(min(count, self.width), 1)
+        indptr = np.zeros(rows + 1, np.int64)
+        columns, values = np.empty(rows * count, np.int32), np.empty(rows * count, np.float32)
         for span in spans(rows, _ROWS_AT_ONCE):
-            keys = np.zeros((span.stop - span.start, max(min(count, self.width), 1)), np.int64)
+            keys = np.zeros((span.stop - span.start, count), np.int64)
             products.product_top(self.left.span(span), self.right, scale, excluded.span(span), work, keys)
-            parts.append(_largest_first(keys))
-        return Sparse.below(parts)
+            part = _largest_first(keys)
+            indptr[span.start : span.stop + 1] = indptr[span.start] + part.indptr
+            filled = slice(indptr[span.start], indptr[span.stop])
+            columns[filled], values[filled] = part.column, part.value
+        return Sparse(indptr, columns[: indptr[-1]], values[: indptr[-1]])
 
 
 def entries(matrix: Sparse, width: int) -> Product:

@@ -23,7 +23,7 @@ _RELATIVE_FLOOR = 1e-6  # of the eigenvalues, below which a direction is roundin
 _LEAST_NORM = 1e-3
 # The vectors are the largest array of a fit, so they are changed in place, a part at a time.
 _ROWS_AT_ONCE = 4096
-_COLUMNS_AT_ONCE = 64
+_COLUMNS_AT_ONCE = 32
 
 
 def _transform(vectors: np.ndarray, by: np.ndarray) -> None:

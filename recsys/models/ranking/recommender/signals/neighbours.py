@@ -9,9 +9,9 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from recsys.models.ranking.recommender.evidence import Column, Evidence
+from recsys.models.ranking.recommender.evidence import Column, Evidence, Found
 from recsys.models.ranking.recommender.log import Log, Queries
-from recsys.models.ranking.recommender.products import Product, last_entries, normalised, scaled, with_values
+from recsys.models.ranking.recommender.products import Product, last_entries, normalised, places, scaled, with_values
 from recsys.models.ranking.recommender.signals.base import Signal
 from recsys.sparse import Sparse
 from recsys.storage.record import Contents, Record
@@ -19,6 +19,7 @@ from recsys.storage.record import Contents, Record
 _USER_NEIGHBOURS = 400
 _ITEM_NEIGHBOURS = 200
 _SECOND_HOP_ITEMS = 100
+_FOUND_ITEMS = 150  # as many as a shortlist asks for, so that one search serves it and the second hop
 # An item's users, or a user's items, beyond this many add much work and little evidence.
 _MOST_LINKS = 2000
 
@@ -68,35 +69,37 @@ class ItemNeighbours(Signal):
         self.inverse_degree = 1 / log.item_degree
 
     @staticmethod
-    def _nearest(log: Log, items: np.ndarray) -> Sparse:
+    def _nearest(log: Log, items: slice) -> Sparse:
         """Return a row of similarities for each of these items."""
         item_scale = log.item_degree**-0.5
-        users = scaled(log.users_of_item.take(items), rows=item_scale[items], columns=log.histories.degree**-0.5)
+        users = scaled(log.users_of_item.span(items), rows=item_scale[items], columns=log.histories.degree**-0.5)
         shared = Product(users, last_entries(log.histories.pairs, _MOST_LINKS), log.items)
-        return shared.best(_ITEM_NEIGHBOURS, item_scale, Sparse.single(items))
+        return shared.best(_ITEM_NEIGHBOURS, item_scale, Sparse.single(np.arange(log.items)[items]))
 
     @classmethod
     def fit(cls, log: Log) -> Self:
-        return cls(log, cls._nearest(log, np.arange(log.items)))
+        return cls(log, cls._nearest(log, slice(0, log.items)))
 
     def updated(self, log: Log) -> Self:
-        of_new_items = self._nearest(log, np.arange(self.log.items, log.items))
+        of_new_items = self._nearest(log, slice(self.log.items, log.items))
         return type(self)(log, Sparse.below([self.similar, of_new_items]))
 
     def evidence(self, queries: Queries) -> Evidence:
         pairs, items = queries.histories.pairs, self.log.items
         votes = Product(scaled(pairs, columns=self.root_scale), self.similar, items)
+        best_voted = Found(votes, _FOUND_ITEMS, pairs)
+        second_voters = best_voted.items.keep(places(best_voted.items) < _SECOND_HOP_ITEMS)
         # Squares tell one strong link from many weak ones.
         scores: dict[str, Column] = {
             "item votes": votes,
             "item votes, squared": Product(pairs, self.squared, items),
             "item votes, from rare": Product(scaled(pairs, columns=self.inverse_degree), self.squared, items),
             "item votes, from popular": Product(scaled(pairs, columns=self.log.item_degree), self.squared, items),
-            "item votes, second hop": Product(votes.best(_SECOND_HOP_ITEMS, excluded=pairs), self.similar, items),
+            "item votes, second hop": Product(second_voters, self.similar, items),
         }
         if self.log.traits.is_timed:
             scores["item votes, recent"] = Product(self.log.recent(queries.histories), self.similar, items)
-        return Evidence(scores=scores, sources=[votes])
+        return Evidence(scores=scores, sources=[best_voted])
 
     def contents(self) -> Contents:
         return self.similar.contents()

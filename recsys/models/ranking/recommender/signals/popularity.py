@@ -11,6 +11,7 @@ from recsys.models.ranking.recommender.histories import decayed
 from recsys.models.ranking.recommender.log import Log, Queries
 from recsys.models.ranking.recommender.products import entries, normalised, row_sums, scaled
 from recsys.models.ranking.recommender.signals.base import HALF_LIVES, Signal
+from recsys.parallel import spans
 from recsys.sparse import Sparse
 
 _PRIOR_USERS = 6  # who like an item at the average rate
@@ -18,6 +19,7 @@ _PRIOR_USERS = 6  # who like an item at the average rate
 _LEAST_TREND = 0.5  # events
 _LEAST_OWN = 0.05  # events
 _LEAST_AGE = 0.03  # periods
+_EVENTS_AT_ONCE = 1 << 20  # which bounds the memory of their weights
 
 
 def _mean_over(weights: Sparse, values: np.ndarray) -> np.ndarray:
@@ -78,23 +80,23 @@ class Trend(Signal):
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
-        histories = log.histories
-        counted = {"adopters": histories.first_event}
+        self.columns = self._lately("adopters", log.histories.first_event)
         if log.traits.has_repeats:
-            counted["events"] = np.arange(len(histories.item))
-        self.columns = {
-            f"{what}, {term}": ByItem(self._lately(events, half_life))
-            for what, events in counted.items()
-            for term, half_life in HALF_LIVES.items()
-        }
+            self.columns |= self._lately("events", slice(None))
         self.order = _by_falling(self.columns["adopters, medium"].values)
 
-    def _lately(self, events: np.ndarray, half_life: float) -> np.ndarray:
-        """Return the logarithm of each item's decayed share of these events, which a busy season leaves alone."""
+    def _lately(self, what: str, events: np.ndarray | slice) -> dict[str, ByItem]:
+        """Return the logarithms of each item's decayed shares of these events, which a busy season leaves alone."""
         histories = self.log.histories
-        weights = histories.liked[events] * decayed(self.log.age(histories.seconds[events]), half_life)
-        counts = np.bincount(histories.item[events], weights, self.log.items)
-        return np.log((counts + _LEAST_TREND) / (counts.sum() + 1) * self.log.items)
+        item, liked = histories.item[events], histories.liked[events]
+        age = self.log.age(histories.seconds[events])
+        columns = {}
+        for term, half_life in HALF_LIVES.items():
+            counts = np.zeros(self.log.items)
+            for span in spans(len(item), _EVENTS_AT_ONCE):
+                counts += np.bincount(item[span], liked[span] * decayed(age[span], half_life), self.log.items)
+            columns[f"{what}, {term}"] = ByItem(np.log((counts + _LEAST_TREND) / (counts.sum() + 1) * self.log.items))
+        return columns
 
     def evidence(self, queries: Queries) -> Evidence:
         histories = queries.histories
