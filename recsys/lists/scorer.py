@@ -12,6 +12,9 @@ from recsys.data.dataset import Dataset
 from recsys.lists.request import Request
 from recsys.lists.selection import best
 
+# From (users, items) keys and a count to each user's best so many keys, and their items.
+Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
+
 
 class Rescored(NamedTuple):
     """Two numbers for each shortlisted pair."""
@@ -39,12 +42,13 @@ class Scorer:
         """Return how many of the best keys are sure enough to hold the `n` best items."""
         return n
 
-    def best(self, users: slice, keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """Return each user's `count` best keys and their items, once the rules have set some keys to -inf.
+    def search(self, users: slice) -> Search:
+        """Return what finds these users' best keys and their items, once the rules have set some keys to -inf.
 
-        A model that cannot afford a key for every item gives keys of 0, and searches among the allowed ones here.
+        Under caps it is called several times. A model that cannot afford a key for every item gives keys of 0,
+        and searches among the allowed ones here.
         """
-        return best(keys, count)
+        return best
 
     def rescore(self, users: np.ndarray, items: np.ndarray, keys: np.ndarray) -> Rescored:
         """Score the shortlisted pairs of one batch of users, which come grouped by user, best key first."""

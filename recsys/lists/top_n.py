@@ -54,6 +54,7 @@ class _Batch:
     def __init__(self, users: slice, scorer: Scorer, rules: Rules, is_blank: np.ndarray) -> None:
         self.users = users
         self.scorer = scorer
+        self.search = scorer.search(users)
         self.caps = rules.caps
         self.is_blank = is_blank
         self.keys = np.require(scorer.keys(users), np.float32, ["C", "W"])
@@ -64,7 +65,7 @@ class _Batch:
 
     def _shortlists(self, n: int) -> _Ranked:
         """Return the items with the best keys, in the order of their exact scores. Blank items come last."""
-        best_keys, items = self.scorer.best(self.users, self.keys, self.scorer.shortlist(n))
+        best_keys, items = self.search(self.keys, self.scorer.shortlist(n))
         row, column = np.nonzero(items >= 0)
         item = items[row, column]
         is_blank = self.is_blank[item]

@@ -7,6 +7,7 @@ import pytest
 import recsys
 from recsys import Dataset, Recommender
 from recsys.models.ranking.recommender import scorer
+from recsys.models.ranking.recommender.retrieval import Retriever
 
 USERS, ITEMS, GROUP = 150, 60, 20  # the items fall into three groups
 START, DAY = 1_700_000_000, 86_400
@@ -180,3 +181,18 @@ def test_a_thin_log_gets_factors_that_tell_its_camps_apart():
     labels = model.training_.entities.ids[1].labels
     scores = evidence.scores["factors"].at(np.tile(np.arange(len(labels), dtype=np.int32), (100, 1)))
     assert (labels[scores.argmax(1)] % 2 == np.arange(100) % 2).mean() > 0.9
+
+
+def test_caps_retrieve_each_batch_once(monkeypatch):
+    model = recsys.Recommender().fit(recsys.synthetic_events(users=50, items=40, events=500))
+    batches = []
+    retrieve = Retriever.retrieve
+
+    def counted(retriever, queries):
+        batches.append(len(queries))
+        return retrieve(retriever, queries)
+
+    monkeypatch.setattr(Retriever, "retrieve", counted)
+    lists = model.recommend([1, 2, 3], n=10, max_per={"category": 1})
+    assert len(lists) > 3
+    assert batches == [3]

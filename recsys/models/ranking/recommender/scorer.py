@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from recsys.arrays import offsets
 from recsys.data.schema import ITEM, USER
 from recsys.lists.request import Request
-from recsys.lists.scorer import Scorer
+from recsys.lists.scorer import Scorer, Search
 from recsys.lists.selection import best
 from recsys.models.ranking.recommender.ensemble import Ensemble, Scores
 from recsys.models.ranking.recommender.inputs import Descriptions, basket_histories
@@ -39,7 +40,7 @@ def _marked(mask: np.ndarray) -> Sparse:
 
 
 class EnsembleScorer(Scorer):
-    """Its keys are all 0, so that after the rules they only mark the allowed items. `best` does the scoring."""
+    """Its keys are all 0, so that after the rules they only mark the allowed items. `search` scores them."""
 
     def __init__(self, request: Request, ensemble: Ensemble, descriptions: Descriptions) -> None:
         self.request = request
@@ -78,8 +79,10 @@ class EnsembleScorer(Scorer):
     def keys(self, users: slice) -> np.ndarray:
         return np.zeros((users.stop - users.start, len(self.request.items)), np.float32)
 
-    def best(self, users: slice, keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-        scores = Scores(self.ensemble, self.queries(users))
+    def search(self, users: slice) -> Search:
+        return partial(self._best, Scores(self.ensemble, self.queries(users)))
+
+    def _best(self, scores: Scores, keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         shortlisted = self._allowed(keys, self.position[scores.shortlist], scores.of_shortlist)
         parts = [shortlisted, *self._seen(scores, keys, count), *self._new(scores, keys)]
         is_short = (shortlisted.positions >= 0).sum(axis=1) < count
