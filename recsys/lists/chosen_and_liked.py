@@ -10,10 +10,9 @@ from __future__ import annotations
 import numpy as np
 
 from recsys.data.scale import Scale
-from recsys.data.schema import ITEM
 from recsys.lists.request import Request
 from recsys.lists.scorer import RatingScorer, Rescored, Scorer
-from recsys.lists.similar import Similarities, evidence
+from recsys.lists.similar import Similarities
 from recsys.lists.votes import Votes
 
 _SHORTLIST = 50
@@ -88,9 +87,9 @@ class ForBasket(ChosenAndLiked):
         votes, baskets = super()._votes(users), self.request.baskets.span(users)
         for row, basket in zip(votes, np.split(baskets.column, baskets.indptr[1:-1]), strict=True):
             if len(basket):
-                latest = basket[-_LATEST_ITEMS:]
-                by_model = np.maximum(self.similarities(ITEM, latest), 0) + _LEAST_SIMILARITY
-                similarity = (by_model * evidence(self.request.catalog, latest) ** 2).mean(0)
+                likeness = self.similarities.of_items(basket[-_LATEST_ITEMS:])
+                by_model = np.maximum(likeness.similarity, 0) + _LEAST_SIMILARITY
+                similarity = (by_model * likeness.evidence**2).mean(0)
                 power = _HALF_BASKET / (_HALF_BASKET + len(basket))
                 row[:] = row ** (1 - power) * (similarity / similarity.sum()) ** power
         return votes

@@ -7,8 +7,8 @@ is scaled by how many users the neighbour has, and by how far those are the user
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -25,9 +25,6 @@ from recsys.lists.scorer import Scorer
 from recsys.lists.selection import best, ranks, require_count
 from recsys.lists.top_n import top_n
 from recsys.parallel import spans
-
-# From a side and some of its entities to their (entities, all) float32 similarities, with -inf for none.
-Similarities = Callable[[int, np.ndarray], np.ndarray]
 
 _CELLS_AT_ONCE = 1 << 22
 _HALF_TRUST = 10  # the users at which an item's similarities count half
@@ -53,23 +50,46 @@ def _trust(users: np.ndarray) -> np.ndarray:
     return ((users + 1) / (users + 1 + _HALF_TRUST)).astype(np.float32)
 
 
-def evidence(catalog: Catalog, items: np.ndarray) -> np.ndarray:
-    """Return the (items, all items) weights of similarities, which are small where few users stand behind them."""
-    if not len(catalog.pairs):  # a streamed model has kept none
-        return np.ones((len(items), catalog.shape[ITEM]), np.float32)
-    return np.sqrt(co_occurrence(catalog, ITEM, items) + _LEAST_OVERLAP) * _trust(catalog.popularity)
-
-
-def by_shared_users(catalog: Catalog, side: int, entities: np.ndarray, *, uses_columns: bool) -> np.ndarray:
-    """Return the similarities of a model that has none of its own: `co_occurrence`, where there is any.
-
-    Best sellers share users with everything, so items that the item table describes alike may count for more.
-    """
-    cosines = co_occurrence(catalog, side, entities)
-    if uses_columns and side == ITEM and catalog.descriptions.nnz:
-        alike = catalog.descriptions @ catalog.descriptions[entities].T.toarray()
-        cosines *= _LEAST_ALIKE + (1 - _LEAST_ALIKE) * alike.T
+def _where_positive(cosines: np.ndarray) -> np.ndarray:
     return np.where(cosines > 0, cosines, -np.inf)
+
+
+class Likeness(NamedTuple):
+    """Two (some items, all items) arrays."""
+
+    similarity: np.ndarray
+    evidence: np.ndarray  # weights, which are small where few users stand behind a similarity
+
+
+@dataclass(frozen=True)
+class Similarities:
+    """A model's own similarities, or for a model that has none, `co_occurrence` where there is any."""
+
+    catalog: Catalog
+    of_model: Callable[[int, np.ndarray], np.ndarray | None]  # from a side and some of its entities
+    uses_columns: bool
+
+    def of_users(self, users: np.ndarray) -> np.ndarray:
+        """Return the (users, all users) float32 similarities, with -inf for none."""
+        similarity = self.of_model(USER, users)
+        return _where_positive(co_occurrence(self.catalog, USER, users)) if similarity is None else similarity
+
+    def of_items(self, items: np.ndarray) -> Likeness:
+        """Return these items' float32 similarities to all, with -inf for none, and the evidence for them."""
+        cosines = co_occurrence(self.catalog, ITEM, items)
+        similarity = self.of_model(ITEM, items)
+        if similarity is None:
+            similarity = _where_positive(self._favouring_alike(cosines, items))
+        if not len(self.catalog.pairs):  # a streamed model has kept none
+            return Likeness(similarity, np.ones_like(cosines))
+        return Likeness(similarity, np.sqrt(cosines + _LEAST_OVERLAP) * _trust(self.catalog.popularity))
+
+    def _favouring_alike(self, cosines: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Best sellers share users with everything, so items that the item table describes alike count for more."""
+        if not self.uses_columns or not self.catalog.descriptions.nnz:
+            return cosines
+        alike = self.catalog.descriptions @ self.catalog.descriptions[items].T.toarray()
+        return (cosines * (_LEAST_ALIKE + (1 - _LEAST_ALIKE) * alike.T)).astype(np.float32, copy=False)
 
 
 class SimilarityScorer(Scorer):
@@ -91,8 +111,8 @@ class SimilarityScorer(Scorer):
         keys = np.full((len(asked), len(items)), -np.inf, np.float32)
         known = asked[asked >= 0]
         if len(known):
-            by_model = self.similarities(ITEM, known) * evidence(self.request.catalog, known)
-            keys[asked >= 0] = items.pick(by_model, missing=-np.inf)
+            similarity, evidence = self.similarities.of_items(known)
+            keys[asked >= 0] = items.pick(similarity * evidence, missing=-np.inf)
         if self.has_new_items:
             of_asked, of_items = self.descriptions
             cosines = (of_asked[users] @ of_items.T).toarray()
@@ -143,7 +163,7 @@ def similar_users(catalog: Catalog, ids: Any, n: int, similarities: Similarities
     asked = _comparable(Entities.of(distinct_ids(ids, "user"), known, None), USER)
     parts = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
     for span in spans(len(asked), _CELLS_AT_ONCE // len(known)):
-        scores = similarities(USER, asked.index[span])
+        scores = similarities.of_users(asked.index[span])
         scores[np.arange(len(scores)), asked.index[span]] = -np.inf  # nobody is their own neighbour
         values, others = best(scores, n)
         row, column = np.nonzero(others >= 0)

@@ -14,7 +14,7 @@ from recsys.errors import InputError, unknown, warn
 from recsys.lists.request import Request
 from recsys.lists.rules import Rules
 from recsys.lists.scorer import Scorer
-from recsys.lists.similar import by_shared_users, for_items, similar_items, similar_users
+from recsys.lists.similar import Similarities, for_items, similar_items, similar_users
 from recsys.lists.top_n import as_table, top_n
 from recsys.models.base import Model, State
 
@@ -28,9 +28,16 @@ class ListModel(Model[State]):
         """Return what scores this request's users against its items."""
         raise NotImplementedError
 
-    def _similarities(self, side: int, entities: np.ndarray) -> np.ndarray:
-        """Return the float32 similarities of some users, or items, to all; -inf where there is no evidence."""
-        return by_shared_users(self.training_.entities, side, entities, uses_columns=self.uses_features)
+    def _similarities(self, side: int, entities: np.ndarray) -> np.ndarray | None:
+        """Return the float32 similarities of some users, or items, to all; -inf where there is no evidence.
+
+        A model that has none of its own returns None, and co-occurrence stands in.
+        """
+        return None
+
+    @property
+    def _nearness(self) -> Similarities:
+        return Similarities(self.training_.entities, self._similarities, uses_columns=self.uses_features)
 
     def _vectors(self) -> tuple[np.ndarray, np.ndarray]:
         """Return a row for each known user and for each known item, whose dot products are the scores."""
@@ -174,7 +181,7 @@ class ListModel(Model[State]):
         request = self._request([], candidates=candidates, items=items)
         request = for_items(request.narrowed(where=where, min_ratings=min_ratings), ids)
         rules = Rules(request, exclude=exclude, exclude_seen=False, max_per=max_per)
-        return similar_items(rules, self._similarities, n, threads=self._threads)
+        return similar_items(rules, self._nearness, n, threads=self._threads)
 
     def similar_users(self, ids: Any, n: int = 10) -> pd.DataFrame:
         """List the nearest users to each of some users.
@@ -186,7 +193,7 @@ class ListModel(Model[State]):
         Returns:
             A frame of `user`, `similar`, `score` and `rank`.
         """
-        return similar_users(self.training_.entities, ids, n, self._similarities)
+        return similar_users(self.training_.entities, ids, n, self._nearness)
 
     def vectors(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Give each user and each item a vector, for a vector index or a database.

@@ -79,7 +79,7 @@ class Predictor(ListModel[State]):
         if request.baskets is not None:
             if not has_voters:
                 raise InputError("a model trained on a stream or a cluster keeps no pairs, which a basket needs")
-            return ForBasket(request, ratings, scale, self._similarities)
+            return ForBasket(request, ratings, scale, self._nearness)
         is_choice = request.schema.task is Task.CLICKS  # a click's probability is already that of a choice
         if order == "prediction" or is_choice or not has_voters:
             return ratings

@@ -244,9 +244,9 @@ class FactorModel(Predictor[FactorState]):
             return FactorScorer(self.state_, request)
         return FlatScorer(self.state_, request, self._threads)
 
-    def _similarities(self, side: int, entities: np.ndarray) -> np.ndarray:
+    def _similarities(self, side: int, entities: np.ndarray) -> np.ndarray | None:
         if not self.state_.parameters.terms.rank:
-            return super()._similarities(side, entities)
+            return None
         return cosines(self.state_, side, entities)
 
     def _vectors(self) -> tuple[np.ndarray, np.ndarray]:
