@@ -182,3 +182,8 @@ class Sparse(NamedTuple):
         entries = (int(indptr[-1]),)
         column = record.indices("column", entries, below=columns)
         return cls(indptr, column, record.array("value", np.float32, entries))
+
+
+def distinct_pairs(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> Sparse:
+    """Return the matrix with a 1 for each of a row's distinct columns, in the order in which they first come."""
+    return Sparse.of_pairs(row, column, np.ones(len(row), np.float32), shape)

@@ -14,7 +14,7 @@ from recsys.data.dataset import Dataset
 from recsys.data.ids import Vocabulary
 from recsys.data.item_table import ItemTable
 from recsys.data.schema import ITEM, ROLES, USER
-from recsys.sparse import Sparse
+from recsys.sparse import Sparse, distinct_pairs
 from recsys.storage.record import Contents, Record, within
 
 
@@ -53,8 +53,7 @@ class Catalog(PicklesFieldsOnly):
     @cached_property
     def seen(self) -> Sparse:
         """Each user's distinct items."""
-        ones = np.ones(len(self.pairs), np.float32)
-        return Sparse.of_pairs(self.pairs[:, USER], self.pairs[:, ITEM], ones, self.shape)
+        return distinct_pairs(self.pairs[:, USER], self.pairs[:, ITEM], self.shape)
 
     @cached_property
     def raters(self) -> Sparse:

@@ -12,7 +12,7 @@ from recsys.errors import InputError, warn
 from recsys.lists.given_ids import distinct_ids, items_or_pairs
 from recsys.lists.item_rules import Caps
 from recsys.lists.request import Request
-from recsys.sparse import Sparse
+from recsys.sparse import Sparse, distinct_pairs
 
 
 def _pairs(request: Request, table: pd.DataFrame | None) -> Sparse | None:
@@ -21,7 +21,7 @@ def _pairs(request: Request, table: pd.DataFrame | None) -> Sparse | None:
         return None
     user, item = request.users.ids.find(table["user"]), request.items.ids.find(table["item"])
     found = (user >= 0) & (item >= 0)
-    return Sparse.of_pairs(user[found], item[found], np.ones(found.sum()), (len(request.users), len(request.items)))
+    return distinct_pairs(user[found], item[found], (len(request.users), len(request.items)))
 
 
 def _excluded_for_everyone(request: Request, table: pd.DataFrame | None) -> np.ndarray:

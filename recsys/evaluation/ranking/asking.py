@@ -9,9 +9,9 @@ import pandas as pd
 from recsys.data.schema import ROLES
 from recsys.errors import InputError
 from recsys.evaluation.capabilities import takes_argument, takes_list_options, training_of
-from recsys.evaluation.ranking.truth import Truth, distinct_pairs, holds
+from recsys.evaluation.ranking.truth import Truth, holds
 from recsys.parallel import spans
-from recsys.sparse import Sparse
+from recsys.sparse import Sparse, distinct_pairs
 
 _ENTRIES_AT_ONCE = 1 << 21  # of whole rankings, asked of a model that cannot be given candidates
 

@@ -11,10 +11,10 @@ from recsys.data.dataset import Dataset
 from recsys.data.frames import as_frame
 from recsys.data.schema import ROLES, Schema
 from recsys.errors import InputError
-from recsys.evaluation.ranking.truth import Truth, distinct_pairs
+from recsys.evaluation.ranking.truth import Truth
 from recsys.lists.selection import best, require_count
 from recsys.parallel import spans
-from recsys.sparse import Sparse
+from recsys.sparse import Sparse, distinct_pairs
 
 _CELLS_AT_ONCE = 1 << 20
 

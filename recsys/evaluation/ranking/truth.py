@@ -19,18 +19,13 @@ from recsys.data.scale import Scale
 from recsys.data.schema import ITEM, USER, Task
 from recsys.errors import InputError
 from recsys.models.training_data import TrainingData
-from recsys.sparse import Sparse
+from recsys.sparse import Sparse, distinct_pairs
 
 
 def holds(pairs: Sparse, user: np.ndarray, item: np.ndarray) -> np.ndarray:
     """Return which of these (user, item) are entries of `pairs`."""
     asked = pd.Index(pair_keys(user, item))
     return asked.isin(pair_keys(pairs.row, pairs.column))
-
-
-def distinct_pairs(user: np.ndarray, item: np.ndarray, shape: tuple[int, int]) -> Sparse:
-    """Return each user's distinct items, in the order in which they first come."""
-    return Sparse.of_pairs(user, item, np.ones(len(user), np.float32), shape)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
