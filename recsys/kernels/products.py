@@ -49,6 +49,13 @@ def add_row(matrix: Rows, row: int, scale: float, sums: Array) -> None:
 
 
 @inline
+def _add_squared_row(matrix: Rows, row: int, scale: float, sums: Array) -> None:
+    indptr, column, value = matrix
+    for p in range(indptr[row], indptr[row + 1]):
+        sums[column[p]] += scale * value[p] * value[p]
+
+
+@inline
 def clear_row(matrix: Rows, row: int, sums: Array) -> None:
     """Set the vector `sums` to zero in the columns of a sparse row."""
     indptr, column, _ = matrix
@@ -57,8 +64,8 @@ def clear_row(matrix: Rows, row: int, sums: Array) -> None:
 
 
 @kernel
-def product_at(left: Rows, right: Rows, wanted: Array, sums: Array, out: Array) -> None:
-    """Compute out[r, k] = (left @ right)[r, wanted[r, k]].
+def product_at(left: Rows, right: Rows, squares: bool, wanted: Array, sums: Array, out: Array) -> None:
+    """Compute out[r, k] = (left @ right)[r, wanted[r, k]], with each entry of `right` squared if `squares`.
 
     wanted, out: (rows, k). sums: (columns of right,), working space.
     """
@@ -69,7 +76,10 @@ def product_at(left: Rows, right: Rows, wanted: Array, sums: Array, out: Array) 
             sums[c] = 0
         for p in range(indptr[r], indptr[r + 1]):
             _prefetch_sparse(right, column, p)
-            add_row(right, column[p], value[p], sums)
+            if squares:
+                _add_squared_row(right, column[p], value[p], sums)
+            else:
+                add_row(right, column[p], value[p], sums)
         for k in range(wanted.shape[1]):
             out[r, k] = sums[wanted[r, k]]
 

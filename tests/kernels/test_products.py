@@ -5,10 +5,11 @@ import pytest
 
 from recsys.kernels.products import add_gram
 from recsys.kernels.sequences import add_order_moments, window_similarities
-from recsys.models.ranking.recommender.evidence import DenseDots, Found, SparseDots
+from recsys.models.ranking.recommender.evidence import DenseDots, Found, OfSquares, SparseDots
 from recsys.models.ranking.recommender.log import Table
 from recsys.models.ranking.recommender.products import (
     Product,
+    column_sums,
     entries,
     gram_times_dense,
     largest,
@@ -38,6 +39,8 @@ def test_chosen_entries_of_products(rng):
     wanted = rng.integers(0, 50, (9, 12), dtype=np.int32)
     expected = np.take_along_axis(left @ right, wanted, axis=1)
     assert Product(sparse(left), sparse(right), 50).at(wanted) == pytest.approx(expected, abs=1e-5)
+    of_squares = np.take_along_axis(left @ right**2, wanted, axis=1)
+    assert OfSquares(Product(sparse(left), sparse(right), 50)).at(wanted) == pytest.approx(of_squares, abs=1e-5)
     assert SparseDots(sparse(left), Table(sparse(right.T), 20)).at(wanted) == pytest.approx(expected, abs=1e-5)
     assert DenseDots(left, right.T.copy()).at(wanted) == pytest.approx(expected, abs=1e-5)
     assert times_dense(sparse(left), right, 7) == pytest.approx(left @ right[:, :7], abs=1e-5)
@@ -91,6 +94,11 @@ def test_sums_and_last_entries_of_rows_that_may_be_empty():
     assert row_sums(matrix).tolist() == [0, 7, 0, 8, 0]
     assert row_sums(last_entries(matrix, 2)).tolist() == [0, 6, 0, 8, 0]
     assert row_sums(Sparse.empty(2)).tolist() == [0, 0]
+
+
+def test_sums_of_more_entries_than_are_held_at_once(rng):
+    column, values = rng.integers(0, 5, 1_200_000, dtype=np.int32), rng.random(1_200_000)
+    assert column_sums(column, values, 6) == pytest.approx(np.bincount(column, values, 6))
 
 
 def test_gram_matrix_times_vectors(rng):

@@ -94,6 +94,15 @@ class SparseDots(NamedTuple):
         return out
 
 
+class OfSquares(NamedTuple):
+    """A product in which each entry of the right factor is squared."""
+
+    product: Product
+
+    def at(self, items: np.ndarray) -> np.ndarray:
+        return self.product.at(items, squares=True)
+
+
 class HeadScores(NamedTuple):
     """A (queries, head) array of scores. The other items score 0."""
 

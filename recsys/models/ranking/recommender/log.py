@@ -14,6 +14,7 @@ from recsys.data.events import Events
 from recsys.data.schema import ITEM, USER
 from recsys.kernels.grouping import group
 from recsys.models.ranking.recommender.histories import Histories, decayed
+from recsys.models.ranking.recommender.products import column_sums
 from recsys.sparse import Sparse
 from recsys.storage.record import Contents, Record
 
@@ -220,7 +221,7 @@ class Log(PicklesFieldsOnly):
     def item_degree(self) -> np.ndarray:
         """The sum of each item's strengths, and at least 1."""
         pairs = self.histories.pairs
-        return np.maximum(np.bincount(pairs.column, pairs.value, self.items), 1.0)
+        return np.maximum(column_sums(pairs.column, pairs.value, self.items), 1.0)
 
     @cached_property
     def audience(self) -> np.ndarray:
@@ -250,7 +251,8 @@ class Log(PicklesFieldsOnly):
 
     def age(self, seconds: np.ndarray) -> np.ndarray:
         """Return the number of periods since these times."""
-        return np.maximum(self.now - seconds, 0) / self.traits.period
+        age = (self.now - seconds) / self.traits.period
+        return np.maximum(age, 0, out=age)
 
     def recent(self, histories: Histories) -> Sparse:
         """Return the (rows, items) weights of what each row had lately, as of its own last event."""

@@ -14,6 +14,7 @@ from recsys.sparse import Sparse
 
 _TINY = 1e-12
 _ROWS_AT_ONCE = 1024  # of a product, whose keys are held
+_ENTRIES_AT_ONCE = 1 << 19
 
 
 def identity(size: int) -> Sparse:
@@ -41,6 +42,14 @@ def row_sums(matrix: Sparse, values: np.ndarray | None = None) -> np.ndarray:
     sums = np.zeros(matrix.rows)
     has_entries = matrix.counts > 0
     sums[has_entries] = np.add.reduceat(values, matrix.indptr[:-1][has_entries], dtype=np.float64)
+    return sums
+
+
+def column_sums(column: np.ndarray, values: np.ndarray, width: int) -> np.ndarray:
+    """Return `np.bincount(column, values, width)`, without its 64-bit copies of both arrays."""
+    sums = np.zeros(width)
+    for span in spans(len(column), _ENTRIES_AT_ONCE):
+        sums += np.bincount(column[span], values[span], width)
     return sums
 
 
@@ -109,10 +118,10 @@ class Product:
     right: Sparse
     width: int
 
-    def at(self, columns: np.ndarray) -> np.ndarray:
-        """Return each row's entries in its own (rows, k) columns."""
+    def at(self, columns: np.ndarray, *, squares: bool = False) -> np.ndarray:
+        """Return each row's entries in its own (rows, k) columns. With `squares`, those of `right` are squared."""
         out = np.empty(columns.shape, np.float32)
-        products.product_at(self.left, self.right, columns, np.zeros(self.width, np.float32), out)
+        products.product_at(self.left, self.right, squares, columns, np.zeros(self.width, np.float32), out)
         return out
 
     def best(self, count: int, scale: np.ndarray | None = None, excluded: Sparse | None = None) -> Sparse:

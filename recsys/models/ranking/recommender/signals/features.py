@@ -8,7 +8,15 @@ import numpy as np
 
 from recsys.models.ranking.recommender.evidence import ByItem, Column, Evidence, SparseDots
 from recsys.models.ranking.recommender.log import Log, Queries, Table
-from recsys.models.ranking.recommender.products import Product, largest, normalised, row_sums, scaled, with_values
+from recsys.models.ranking.recommender.products import (
+    Product,
+    column_sums,
+    largest,
+    normalised,
+    row_sums,
+    scaled,
+    with_values,
+)
 from recsys.models.ranking.recommender.signals.base import Signal
 from recsys.sparse import Sparse
 
@@ -111,8 +119,8 @@ class _Groups(Signal):
         super().__init__(log)
         rows_of_group = members.rows.transpose(members.width)
         counts = Product(rows_of_group, choices, log.items).best(_ITEMS_PER_GROUP)
-        totals = row_sums(scaled(rows_of_group, columns=row_sums(choices)))
-        overall = np.bincount(choices.column, choices.value, log.items) / max(choices.value.sum(), 1)
+        totals = row_sums(scaled(rows_of_group, columns=row_sums(choices).astype(np.float32)))
+        overall = column_sums(choices.column, choices.value, log.items) / max(choices.value.sum(), 1)
         expected = totals[counts.row] * overall[counts.column]
         self.lift = with_values(counts, np.log1p(counts.value / (expected + _PRIOR_EXPECTED)))
         self.share = scaled(counts, rows=1 / (totals + _PRIOR_EVENTS))

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from recsys.models.ranking.recommender.evidence import Column, Evidence, Found
+from recsys.models.ranking.recommender.evidence import Column, Evidence, Found, OfSquares
 from recsys.models.ranking.recommender.log import Log, Queries
 from recsys.models.ranking.recommender.products import Product, last_entries, normalised, places, scaled, with_values
 from recsys.models.ranking.recommender.signals.base import Signal
@@ -64,7 +64,6 @@ class ItemNeighbours(Signal):
     def __init__(self, log: Log, similar: Sparse) -> None:
         super().__init__(log)
         self.similar = similar
-        self.squared = with_values(similar, similar.value**2)
         self.root_scale = log.item_degree**-0.5
         self.inverse_degree = 1 / log.item_degree
 
@@ -89,12 +88,16 @@ class ItemNeighbours(Signal):
         votes = Product(scaled(pairs, columns=self.root_scale), self.similar, items)
         best_voted = Found(votes, _FOUND_ITEMS, pairs)
         second_voters = best_voted.items.keep(places(best_voted.items) < _SECOND_HOP_ITEMS)
-        # Squares tell one strong link from many weak ones.
+
+        def by_squares(voters: Sparse) -> OfSquares:
+            """Squares tell one strong link from many weak ones."""
+            return OfSquares(Product(voters, self.similar, items))
+
         scores: dict[str, Column] = {
             "item votes": votes,
-            "item votes, squared": Product(pairs, self.squared, items),
-            "item votes, from rare": Product(scaled(pairs, columns=self.inverse_degree), self.squared, items),
-            "item votes, from popular": Product(scaled(pairs, columns=self.log.item_degree), self.squared, items),
+            "item votes, squared": by_squares(pairs),
+            "item votes, from rare": by_squares(scaled(pairs, columns=self.inverse_degree)),
+            "item votes, from popular": by_squares(scaled(pairs, columns=self.log.item_degree)),
             "item votes, second hop": Product(second_voters, self.similar, items),
         }
         if self.log.traits.is_timed:

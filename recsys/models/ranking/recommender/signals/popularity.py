@@ -9,9 +9,8 @@ import numpy as np
 from recsys.models.ranking.recommender.evidence import ByItem, ByQuery, Column, Evidence, FixedOrder
 from recsys.models.ranking.recommender.histories import decayed
 from recsys.models.ranking.recommender.log import Log, Queries
-from recsys.models.ranking.recommender.products import entries, normalised, row_sums, scaled
+from recsys.models.ranking.recommender.products import column_sums, entries, normalised, row_sums, scaled
 from recsys.models.ranking.recommender.signals.base import HALF_LIVES, Signal
-from recsys.parallel import spans
 from recsys.sparse import Sparse
 
 _PRIOR_USERS = 6  # who like an item at the average rate
@@ -19,7 +18,6 @@ _PRIOR_USERS = 6  # who like an item at the average rate
 _LEAST_TREND = 0.5  # events
 _LEAST_OWN = 0.05  # events
 _LEAST_AGE = 0.03  # periods
-_EVENTS_AT_ONCE = 1 << 20  # which bounds the memory of their weights
 
 
 def _mean_over(weights: Sparse, values: np.ndarray) -> np.ndarray:
@@ -40,9 +38,9 @@ class Popularity(Signal):
     def __init__(self, log: Log) -> None:
         super().__init__(log)
         histories, pairs = log.histories, log.histories.pairs
-        likers = np.bincount(pairs.column, histories.pair_liked, log.items)
+        likers = column_sums(pairs.column, histories.pair_liked, log.items)
         activity = np.log(histories.degree)
-        audience_activity = np.bincount(pairs.column, activity[pairs.row], log.items)
+        audience_activity = column_sums(pairs.column, activity.repeat(pairs.counts), log.items)
         self.popularity = np.log1p(likers)
         self.order = _by_falling(likers)
         self.columns: dict[str, Column] = {
@@ -53,7 +51,7 @@ class Popularity(Signal):
             prior_likers = _PRIOR_USERS * likers.sum() / max(len(pairs.column), 1)
             self.columns["item like rate"] = ByItem((likers + prior_likers) / (log.audience + _PRIOR_USERS))
         if log.traits.has_repeats:
-            events = np.bincount(histories.item, histories.liked, log.items)
+            events = column_sums(histories.item, histories.liked, log.items)
             self.columns["item repeat rate"] = ByItem(np.log1p(events) - self.popularity)
 
     def evidence(self, queries: Queries) -> Evidence:
@@ -80,21 +78,20 @@ class Trend(Signal):
 
     def __init__(self, log: Log) -> None:
         super().__init__(log)
-        self.columns = self._lately("adopters", log.histories.first_event)
+        first = log.histories.first_event
+        self.columns = self._lately("adopters", first[log.histories.liked[first]])
         if log.traits.has_repeats:
-            self.columns |= self._lately("events", slice(None))
+            self.columns |= self._lately("events", log.histories.liked)
         self.order = _by_falling(self.columns["adopters, medium"].values)
 
-    def _lately(self, what: str, events: np.ndarray | slice) -> dict[str, ByItem]:
+    def _lately(self, what: str, events: np.ndarray) -> dict[str, ByItem]:
         """Return the logarithms of each item's decayed shares of these events, which a busy season leaves alone."""
         histories = self.log.histories
-        item, liked = histories.item[events], histories.liked[events]
+        item = histories.item[events]
         age = self.log.age(histories.seconds[events])
         columns = {}
         for term, half_life in HALF_LIVES.items():
-            counts = np.zeros(self.log.items)
-            for span in spans(len(item), _EVENTS_AT_ONCE):
-                counts += np.bincount(item[span], liked[span] * decayed(age[span], half_life), self.log.items)
+            counts = column_sums(item, decayed(age, half_life), self.log.items)
             columns[f"{what}, {term}"] = ByItem(np.log((counts + _LEAST_TREND) / (counts.sum() + 1) * self.log.items))
         return columns
 
