@@ -33,6 +33,8 @@ _RETURNING_SHARE = 0.5
 _WEIGHT_WHEN_ACTIVE = 0.85
 _WEIGHT_WHEN_GONE = 0.15
 _ABSENCE_HALF_LIFE = 2.0  # periods
+# The best of the shortlist outrank every other item. Its tail does not: many items that it passed over are better.
+_EXACT_PLACES = 50
 _ITEMS_AT_ONCE = 512  # for each query, which bounds the memory of the inputs
 
 
@@ -119,12 +121,14 @@ class Scores:
         return np.hstack([self.ensemble.logits(kind, readings, self.queries) for readings in pieces])
 
     @cached_property
-    def _floor(self) -> np.ndarray:
-        return self.of_shortlist.min(axis=1, keepdims=True, where=self._is_listed, initial=0)
+    def ceiling(self) -> np.ndarray:
+        """The (queries, 1) scores that no item off the shortlist exceeds, so that a list above them is exact."""
+        ranked = np.sort(np.where(self._is_listed, self.of_shortlist, -np.inf), axis=1)[:, -_EXACT_PLACES:]
+        return ranked.min(axis=1, keepdims=True, where=ranked > -np.inf, initial=0)
 
     def of_others(self, items: np.ndarray) -> np.ndarray:
-        """Score unseen items that are not on the shortlist. They stay below it, so that a list from it is exact."""
-        return self._floor - np.logaddexp(0, self._floor - self._logits(OTHER, self.retrieved.evidence, items))
+        """Score unseen items that are not on the shortlist."""
+        return self.ceiling - np.logaddexp(0, self.ceiling - self._logits(OTHER, self.retrieved.evidence, items))
 
     def of_seen(self, items: np.ndarray) -> np.ndarray:
         """Score items that the queries have had. A log with no repeats can only treat them as unseen."""

@@ -85,7 +85,7 @@ class EnsembleScorer(Scorer):
     def _best(self, scores: Scores, keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         shortlisted = self._allowed(keys, self.position[scores.shortlist], scores.of_shortlist)
         parts = [shortlisted, *self._seen(scores, keys, count), *self._new(scores, keys)]
-        is_short = (shortlisted.positions >= 0).sum(axis=1) < count
+        is_short = (shortlisted.scores >= scores.ceiling).sum(axis=1) < count
         if is_short.any():
             parts += self._others(scores, keys, count, is_short)
 
