@@ -21,7 +21,7 @@ from recsys.storage.record import Contents, Record
 _RANK = 32
 _EPOCHS = 8
 _UNOBSERVED_RATIO = 15  # the weight of all the pairs, as a multiple of that of the seen ones
-_REG = 0.04  # so strong that only the broadest tastes survive it
+_REG = 0.07  # so strong that only the broadest tastes survive it
 
 
 def _mean_history(log: Log) -> float:
