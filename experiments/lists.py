@@ -42,6 +42,7 @@ STANDARD = {
     "IALS": recsys.IALS,
     "BPR": recsys.BPR,
 }
+RATING_MODELS = ("Baseline", "UserKNN", "ItemKNN", "SlopeOne", "MF", "FM", "FFM", "Poly2")
 _LARGEST_EASE = 10_000  # users or items, whichever are fewer
 
 
@@ -99,10 +100,10 @@ def thinned():
 def ratings():
     """The default lists of the rating models."""
     data = {name: SETS[name]() for name in ("100K, liked", "1M, liked")}
-    models = [recsys.Popular, recsys.Baseline, recsys.UserKNN, recsys.ItemKNN, recsys.MF, recsys.FM]
     rows = [
-        {"Model": model.__name__} | {name: judged(model(), split)["ndcg"].mean() for name, split in data.items()}
-        for model in models
+        {"Model": model}
+        | {name: judged(getattr(recsys, model)(), split)["ndcg"].mean() for name, split in data.items()}
+        for model in ("Popular", *RATING_MODELS)
     ]
     publish("lists-ratings", rows)
 

@@ -9,7 +9,7 @@ import numpy as np
 from recsys.data.schema import ITEM, ROLES, USER
 from recsys.encoding.rows import Block
 from recsys.models.ranking.factors import widened
-from recsys.models.ranking.recommender.evidence import Column, DenseDots, Evidence
+from recsys.models.ranking.recommender.evidence import Column, DenseDots, Evidence, HeadScores
 from recsys.models.ranking.recommender.log import Log, Queries, Table
 from recsys.models.ranking.recommender.products import times_dense
 from recsys.models.ranking.recommender.signals.base import Signal
@@ -50,6 +50,7 @@ class Factors(Signal):
     def __init__(self, log: Log, vectors: np.ndarray, user_effects: np.ndarray | None) -> None:
         super().__init__(log)
         self.vectors = vectors
+        self.head_vectors = vectors[log.head.items]
         self.user_effects = user_effects
         # Every query shares the average user's system, so its vector is linear in its history and its features.
         objective = _objective(log)
@@ -76,11 +77,12 @@ class Factors(Signal):
 
     def evidence(self, queries: Queries) -> Evidence:
         of_history = times_dense(queries.histories.pairs, self.vectors)
-        scores: dict[str, Column] = {"factors": DenseDots(of_history @ self.inverse, self.vectors)}
+        tastes = of_history @ self.inverse
+        scores: dict[str, Column] = {"factors": DenseDots(tastes, self.vectors)}
         if self.user_effects is not None:
-            with_prior = of_history + self.penalty * prior_means(queries.features, self.user_effects)
-            scores["factors, with features"] = DenseDots(with_prior @ self.inverse, self.vectors)
-        return Evidence(scores=scores)
+            tastes = (of_history + self.penalty * prior_means(queries.features, self.user_effects)) @ self.inverse
+            scores["factors, with features"] = DenseDots(tastes, self.vectors)
+        return Evidence(scores=scores, sources=[HeadScores(tastes @ self.head_vectors.T, self.log.head)])
 
     def contents(self) -> Contents:
         effects = {} if self.user_effects is None else {"user_effects": self.user_effects}
