@@ -73,4 +73,4 @@ def read_side(path: StrPath, role: str, encoding: str | None, **options: Any) ->
     except text.EncodingError:
         return read_table(path, encoding=encoding, **options)
     except SheetError:
-        return read_table(path, sheet=role, **options)
+        return read_table(path, **options | {"sheet": role})
