@@ -30,6 +30,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Casts inside kernels.
 f32: Any = np.float32
 f64: Any = np.float64
+i32: Any = np.int32
 i64: Any = np.int64
 u8: Any = np.uint8
 u64: Any = np.uint64

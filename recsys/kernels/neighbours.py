@@ -15,15 +15,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from recsys.kernels.jit import Array, f32, f64, inline, kernel
-from recsys.kernels.simd import load4, load8, store
-from recsys.kernels.top import replace_worst
+from recsys.kernels.nearest import keep_highest
+from recsys.kernels.simd import assume, load4, load8, store
 
 # The columns of `moments`: sums over the shared ratings x (the anchor's) and y (the other's).
 _COUNT, _X, _XX, _Y, _XY, _YY = range(6)
+MOMENTS_WIDTH = 8  # padded to a SIMD vector
 # The columns of the tallies that the voting kernels write.
 WEIGHTED_VOTES, WEIGHT, VOTERS = range(3)
 # Row k is the unit vector of column k, so that one SIMD addition updates every column.
-POWERS = np.eye(6, 8, dtype=np.float32)
+POWERS = np.eye(6, MOMENTS_WIDTH, dtype=np.float32)
 _ROUNDING = 2e-6  # the relative error of a float32 sum of squares
 
 
@@ -86,6 +87,21 @@ def _similarity(other: int, moments: Array, rule: SimilarityRule) -> tuple[float
 
 
 @inline
+def _settle_all(moments: Array, rule: SimilarityRule, basis: Array, touched: Array, similarity: Array) -> int:
+    """Turn all the `moments` into `similarity` and clear them. List the accepted in `touched`, and return how many."""
+    assume(moments.shape[1], (MOMENTS_WIDTH,), MOMENTS_WIDTH)
+    for other in range(len(moments)):  # on its own, so that the roots and divisions are vectorised
+        value, accepted = _similarity(other, moments, rule)
+        similarity[other] = value if accepted else f32(0)
+    kept = 0
+    for other in range(len(moments)):
+        store(moments, (other, 0), f32(0) * load8(basis, (0, 0)))
+        touched[kept] = other
+        kept += similarity[other] != 0
+    return kept
+
+
+@inline
 def _similarities(anchor: int, by_anchor: Any, by_target: Any, rule: SimilarityRule, basis: Array, moments: Array,
                   touched: Array, similarity: Array) -> int:  # fmt: skip
     """Set `similarity` for all that the rule accepts, list them in `touched`, and return how many."""
@@ -95,11 +111,11 @@ def _similarities(anchor: int, by_anchor: Any, by_target: Any, rule: SimilarityR
         visits += by_target.indptr[target + 1] - by_target.indptr[target]
     listing = visits < len(moments)  # with few visits, noting them beats scanning everyone
     met = _sum_moments(anchor, by_anchor, by_target, basis, moments, touched, listing)
+    if not listing:
+        return _settle_all(moments, rule, basis, touched, similarity)
     kept = 0
-    for k in range(met if listing else len(moments)):
-        other = touched[k] if listing else k
-        if moments[other, _COUNT] == 0:
-            continue
+    for k in range(met):
+        other = touched[k]
         value, accepted = _similarity(other, moments, rule)
         store(moments, (other, 0), f32(0) * load8(basis, (0, 0)))
         similarity[other] = value if accepted else 0
@@ -117,30 +133,22 @@ def similarity_rows(anchors: Array, by_anchor: Any, by_target: Any, rule: Simila
 
 
 @inline
-def _select_nearest(raters: Array, similarity: Array, weights: Array, places: Array) -> None:
-    """Fill a heap with the highest positive similarities among `raters`, and their places in that array."""
-    size = len(weights)
-    for k in range(size):
-        weights[k] = 0
-        places[k] = -1
-    for q in range(len(raters)):
-        weight = similarity[raters[q]]
-        if weight > weights[0]:
-            replace_worst(weights, places, size, weight, q)
-
-
-@inline
 def tally_nearest(target: int, by_target: Any, votes: Array, similarity: Array, weights: Array, places: Array,
                   out: Array) -> None:  # fmt: skip
-    """Write the tally of a target's nearest raters to the (3,) `out`, given one anchor's `similarity` to all."""
+    """Write the tally of a target's nearest raters to the (3,) `out`, given one anchor's `similarity` to all.
+
+    weights: (most raters of a target,) scratch. places: (neighbours,) scratch.
+    They end up starting with the voters' similarities, and their places among the target's raters.
+    """
     start, stop = by_target.indptr[target], by_target.indptr[target + 1]
-    _select_nearest(by_target.column[start:stop], similarity, weights, places)
-    weighted_votes = weight = voters = 0.0
-    for k in range(len(weights)):
-        if weights[k] > 0:
-            weighted_votes += f64(weights[k]) * votes[start + places[k]]
-            weight += weights[k]
-            voters += 1
+    raters = by_target.column[start:stop]
+    for q in range(len(raters)):
+        weights[q] = similarity[raters[q]]
+    voters = keep_highest(weights[: len(raters)], places)
+    weighted_votes = weight = 0.0
+    for k in range(voters):
+        weighted_votes += f64(weights[k]) * votes[start + places[k]]
+        weight += weights[k]
     out[WEIGHTED_VOTES] = weighted_votes
     out[WEIGHT] = weight
     out[VOTERS] = voters
@@ -154,7 +162,7 @@ def vote_pairs(anchors: Array, indptr: Array, targets: Array, by_anchor: Any, by
 
     votes: one for each entry of `by_target`.
     similarity: (all anchors,) scratch, all zeros before and after.
-    weights, places: (neighbours,) scratch, which end up describing the last pair's voters.
+    weights, places: the scratch of `tally_nearest`, which ends up describing the last pair's voters.
     out: (pairs, 3), which receives Σ similarity × vote, Σ similarity, and the number of voters.
     """
     for a in range(len(anchors)):

@@ -24,7 +24,7 @@ _CUTOFF, _COUNT = range(2)  # the rows of the scratch array `search`
 @kernel
 def vote_stored_pairs(anchors: Array, targets: Array, similarity: Array, by_target: Any, votes: Array, weights: Array,
                       places: Array, out: Array) -> None:  # fmt: skip
-    """Write the tally of anchors[k] and targets[k] to out[k]. `weights` and `places` are (neighbours,) scratch."""
+    """Write the tally of anchors[k] and targets[k] to out[k]. The scratch is that of `tally_nearest`."""
     for k in range(len(anchors)):
         tally_nearest(targets[k], by_target, votes, similarity[:, anchors[k]], weights, places, out[k])
 

@@ -15,14 +15,21 @@ import numpy as np
 from recsys.arrays import offsets
 from recsys.kernels.grouping import group
 from recsys.kernels.jit import Array, aligned
-from recsys.kernels.neighbours import POWERS, SimilarityRule, similarity_rows, vote_all, vote_pairs
+from recsys.kernels.neighbours import (
+    MOMENTS_WIDTH,
+    POWERS,
+    VOTERS,
+    SimilarityRule,
+    similarity_rows,
+    vote_all,
+    vote_pairs,
+)
 from recsys.parallel import balanced, run, spans
 from recsys.progress import track
 from recsys.sparse import Sparse
 
 TALLY = 3  # numbers in a tally
 _TALLY_WIDTH = 4  # the same, padded to a SIMD vector
-_MOMENTS_WIDTH = 8
 
 # Rough costs, in visits to one rating, which decide between the two ways and size the threads' tasks.
 _COST_PER_VOTER = 30  # of keeping a search's nearest raters
@@ -94,7 +101,11 @@ class Neighbourhood:
     def _scratch(self) -> tuple[Array, Array]:
         """Return the kernels' `moments` and `touched`, of which each thread needs its own."""
         anchors = self.by_anchor.rows
-        return aligned(anchors, _MOMENTS_WIDTH), np.empty(anchors + 1, np.int32)
+        return aligned(anchors, MOMENTS_WIDTH), np.empty(anchors + 1, np.int32)
+
+    def tally_scratch(self) -> tuple[Array, Array]:
+        """Return the kernels' `weights` and `places`, of which each thread needs its own."""
+        return np.empty(self.by_anchor.rows, np.float32), np.empty(self.neighbours, np.int32)
 
     def similarities(self, anchors: Array) -> Array:
         """Return the (anchors, all anchors) similarities, with 0 for those that may not vote."""
@@ -162,8 +173,7 @@ class Neighbourhood:
         """Run `vote_pairs`. Return the last pair's voters: their similarities, and their places among its raters."""
         moments, touched = self._scratch()
         similarity = np.zeros(self.by_anchor.rows, np.float32)
-        weights = np.empty(self.neighbours, np.float32)
-        places = np.empty(self.neighbours, np.int32)
+        weights, places = self.tally_scratch()
         ratings = self.by_anchor, self.by_target, self.votes
         scratch = moments, touched, similarity, weights, places
         vote_pairs(anchors, indptr, targets, *ratings, self.measure, POWERS, *scratch, out)
@@ -171,13 +181,14 @@ class Neighbourhood:
 
     def voters(self, anchor: int, target: int) -> Voters:
         """Return the neighbours that vote on one pair."""
+        tally = np.empty((1, TALLY))
         weights, places = self._search(
             anchors=np.array([anchor], np.int32),
             indptr=np.array([0, 1]),
             targets=np.array([target], np.int32),
-            out=np.empty((1, TALLY)),
+            out=tally,
         )
-        nearest = np.lexsort((places, -weights))[: np.count_nonzero(weights)]
+        nearest = np.argsort(-weights[: int(tally[0, VOTERS])], kind="stable")
         entries = self.by_target.indptr[target] + places[nearest]
         return Voters(
             who=self.by_target.column[entries],

@@ -50,9 +50,9 @@ class SimilarityTable:
         ordered = np.empty((len(order), TALLY))
 
         def vote(task: slice) -> None:
-            heap = np.empty(own.neighbours, np.float32), np.empty(own.neighbours, np.int32)
+            scratch = own.tally_scratch()
             ratings = own.by_target, own.votes
-            vote_stored_pairs(anchor[task], target[task], self.similarity, *ratings, *heap, ordered[task])
+            vote_stored_pairs(anchor[task], target[task], self.similarity, *ratings, *scratch, ordered[task])
 
         run(vote, spans(len(order), _PAIRS_PER_TASK), threads)
         tallies = np.empty_like(ordered)
