@@ -92,7 +92,8 @@ def find_nearest(histories: Any, own: Array, by_item: Any, most_raters: int, inv
 def rank_together(has: Array, by_user: Any, inverse_count: Array, shared: Array, ranks: Array) -> None:
     """Rank all users for several queries, in one pass over all the pairs with a query in each SIMD lane.
 
-    has: (items, QUERIES_AT_ONCE) float32, with 1 where a query has an item. by_user: CSR of each user's items.
+    has: (items, QUERIES_AT_ONCE) `loadable` float16, with 1 where a query has an item.
+    by_user: CSR of each user's items.
     shared: (QUERIES_AT_ONCE,) float32 scratch.
     ranks: (queries, users) int64. It receives numbers that ascend from the nearest user: minus the bits of the
     likeness, which sort as it does, in the high half, and the user in the low half.

@@ -7,6 +7,7 @@ import numpy as np
 from recsys.data.catalog import Catalog
 from recsys.data.schema import ITEM, USER
 from recsys.kernels.jit import aligned
+from recsys.kernels.simd import loadable
 from recsys.kernels.votes import QUERIES_AT_ONCE, Nearest, add_votes, find_nearest, rank_together
 from recsys.parallel import spans
 from recsys.sparse import Sparse
@@ -50,10 +51,10 @@ class Votes:
         return nearest
 
     def _nearest_together(self, histories: Sparse, own: np.ndarray) -> Nearest:
-        has = aligned(self.catalog.shape[ITEM], QUERIES_AT_ONCE)
+        has = aligned(self.catalog.shape[ITEM], QUERIES_AT_ONCE, dtype=np.float16)  # so that more stays in the cache
         has[histories.column, histories.row] = 1
         ranks = np.empty((len(own), len(self.counts)), np.int64)
-        rank_together(has, self.catalog.seen, self.inverse_count, aligned(QUERIES_AT_ONCE), ranks)
+        rank_together(loadable(has), self.catalog.seen, self.inverse_count, aligned(QUERIES_AT_ONCE), ranks)
         ranks[own >= 0, own[own >= 0]] = 0
         voters = min(VOTERS, len(self.counts))
         ranks.partition(voters - 1)
