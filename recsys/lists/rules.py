@@ -9,6 +9,7 @@ import pandas as pd
 
 from recsys.data.schema import ITEM
 from recsys.errors import InputError, warn
+from recsys.kernels.top import strike_out
 from recsys.lists.given_ids import distinct_ids, items_or_pairs
 from recsys.lists.item_rules import Caps
 from recsys.lists.request import Request
@@ -71,9 +72,15 @@ class Rules:
             pairs = self.excluded_for_each.span(users)
             scores[pairs.row, pairs.column] = -np.inf
         if self.exclude_seen:
-            seen = self.request.seen_by(users)
-            seen = seen.renumber(self.position_of_item[seen.column])
-            scores[seen.row, seen.column] = -np.inf
+            self._strike_seen(scores, users)
+
+    def _strike_seen(self, scores: np.ndarray, users: slice) -> None:
+        request = self.request
+        if request.baskets is None:
+            seen, rows = request.catalog.seen, request.users.index[users]
+        else:
+            seen, rows = request.seen_by(users), np.arange(len(scores), dtype=np.int32)
+        strike_out(rows, seen, self.position_of_item, scores)
 
     def reason_for_no_items(self) -> str:
         """Return why nobody's list has an item, given that the request has some."""

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recsys.errors import InputError
-from recsys.kernels.top import top
+from recsys.kernels.top import GROUPS, top
 
 
 def require_count(n: object, name: str = "n") -> None:
@@ -19,7 +19,7 @@ def best(scores: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     shape = len(scores), min(n, scores.shape[1])
     values, columns = np.empty(shape, np.float32), np.empty(shape, np.int32)
     if values.size:
-        top(np.require(scores, np.float32, ["C", "W"]), values, columns)
+        top(np.require(scores, np.float32, ["C", "W"]), np.empty(GROUPS, np.float32), values, columns)
     return values, columns
 
 

@@ -1,22 +1,53 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from recsys.kernels.bpr import PairwiseFactors, PairwiseStep, bpr_steps
 from recsys.kernels.grouping import group
-from recsys.kernels.jit import aligned
+from recsys.kernels.jit import aligned, kernel
+from recsys.kernels.nearest import keep_highest
 from recsys.lists.selection import best
 from recsys.sparse import Sparse
 
 
-@given(arrays(np.float32, (3, 70), elements=st.sampled_from([-np.inf, -1, 0, 0.5, 2, 3])), st.integers(1, 80))
-def test_top_is_a_stable_sort_without_the_excluded(scores, n):
+def assert_best_is_a_stable_sort(scores, n):
     order = np.argsort(-scores, axis=1, kind="stable")[:, :n]
     values, places = best(scores, n)
     np.testing.assert_array_equal(values, np.take_along_axis(scores, order, axis=1))
     np.testing.assert_array_equal(places, np.where(np.isfinite(values), order, -1))
+
+
+@given(arrays(np.float32, (3, 70), elements=st.sampled_from([-np.inf, -1, 0, 0.5, 2, 3])), st.integers(1, 80))
+def test_top_is_a_stable_sort_without_the_excluded(scores, n):
+    assert_best_is_a_stable_sort(scores, n)
+
+
+@pytest.mark.parametrize("n", [1, 10, 64, 65])
+@pytest.mark.parametrize("levels", [1, 3, 10**6])
+def test_top_of_long_rows_loses_nothing_to_its_first_bound(n, levels):
+    rng = np.random.default_rng(0)
+    scores = -rng.integers(0, levels, (40, 700)).astype(np.float32)
+    scores[rng.random(scores.shape) >= np.linspace(0, 1, 40)[:, None] ** 3] = -np.inf
+    assert_best_is_a_stable_sort(scores, n)
+
+
+@kernel
+def highest(values, places):
+    return keep_highest(values, places)
+
+
+@settings(deadline=None)
+@given(st.lists(st.sampled_from([0, 1e-30, 0.25, 1]) | st.floats(0, 5, width=32), max_size=70), st.integers(1, 20))
+def test_the_highest_similarities_are_positive_and_ties_go_to_the_earlier(similarities, most):
+    similarities = np.array(similarities, np.float32)
+    order = np.argsort(-similarities, kind="stable")[:most]
+    expected = np.sort(order[similarities[order] > 0])
+    values, places = similarities.copy(), np.empty(most, np.int32)
+    kept = highest(values, places)
+    np.testing.assert_array_equal(places[:kept], expected)
+    np.testing.assert_array_equal(values[:kept], similarities[expected])
 
 
 @given(st.lists(st.integers(0, 6), max_size=50))
