@@ -1,6 +1,6 @@
-"""The figures for lists at work: `python -m experiments.serving [requests batches quality]`.
+"""The figures for lists at work: `python -m experiments.serving [requests batches folding quality]`.
 
-`requests` and `batches` need an idle machine, and `batches` needs `pip install irspack`.
+All but `quality` need an idle machine, and `batches` needs `pip install irspack`.
 """
 
 import warnings
@@ -12,7 +12,7 @@ from scipy import sparse
 
 import recsys
 from experiments import list_splits
-from experiments.common import main, publish
+from experiments.common import main, markdown, publish
 from experiments.paths import seconds
 from experiments.splits import path
 from recsys.models.names import build
@@ -25,6 +25,7 @@ SHORT_FITS = {"bpr": {"epochs": 2, "reg": 0.01}, "fm": {"epochs": 70}} | {
 }
 SAMPLES = 30
 EASE_PENALTY = 700
+FOLDED_ROWS = 7000
 
 
 def request_times(model, frame):
@@ -92,6 +93,20 @@ def batches():
     publish("batches", rows, digits=2)
 
 
+def folding():
+    """Print what folding a batch into a model of 100K costs, as a share of a fit on all the rows."""
+    frame = recsys.load(path("ml-100k")).frame[["user", "item", "rating"]].sample(frac=1, random_state=0)
+    tables = frame, frame[:-FOLDED_ROWS], frame[-FOLDED_ROWS:]
+    rows = []
+    for form, (whole, earlier, batch) in {"frame": tables, "Dataset": map(recsys.Dataset, tables)}.items():
+        for name, settings in {"baseline": {}, "user-knn": {}, "item-knn": {}, "ials": {"reg": 0.01}}.items():
+            refit = seconds(partial(build(name, settings).fit, whole), SAMPLES)
+            fold_in = seconds(partial(build(name, settings).fit(earlier).fold_in, batch), SAMPLES)
+            times = {"refit, ms": 1000 * refit, "fold_in, ms": 1000 * fold_in}
+            rows.append({"model": name, "rows as": form, **times, "share": fold_in / refit})
+    print(markdown(rows, digits=2))
+
+
 def quality():
     """Measure, on latest-small, how many neighbours of the most rated films are thin, and how close vectors come."""
     data = recsys.load(path("ml-latest-small"))
@@ -114,4 +129,4 @@ def quality():
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", recsys.DataWarning)
-    main({part.__name__: part for part in (requests, batches, quality)})
+    main({part.__name__: part for part in (requests, batches, folding, quality)})

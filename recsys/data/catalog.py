@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -44,11 +44,10 @@ class Catalog(PicklesFieldsOnly):
 
     def extend(self, data: Dataset) -> Catalog:
         """Return a catalog with these rows, and any new ids and item rows, after the earlier ones."""
-        ids = [known.extend(data.frame[role]) for known, role in zip(self.ids, ROLES, strict=True)]
-        catalog = replace(self, ids=ids, item_table=self.item_table.updated(data.items, data.schema))
-        if not len(self.pairs):
-            return catalog
-        return replace(catalog, pairs=np.concatenate([self.pairs, catalog.find(data.frame)]))
+        users, user = self.ids[USER].learn_more(data.frame["user"])
+        items, item = self.ids[ITEM].learn_more(data.frame["item"])
+        pairs = np.concatenate([self.pairs, np.stack([user, item], axis=1)]) if len(self.pairs) else self.pairs
+        return Catalog([users, items], pairs, self.item_table.updated(data.items, data.schema))
 
     @cached_property
     def seen(self) -> Sparse:

@@ -211,11 +211,15 @@ class Dataset(Rows):
         """Return the rows as they were given, with each role under the name that `schema` knows it by."""
         own = self.schema
         new_names = {own.name(role): schema.roles.get(role, name) for role, name in own.roles.items()}
+        has_signs = own.negative and self.is_labelled and not schema.binary  # to that schema, -1 and 1 are ratings
+        is_renamed = any(name != new_name for name, new_name in new_names.items())
+        if self._left_out is None and not is_renamed and not has_signs:
+            return self.frame
         columns = {} if self._left_out is None else dict(self._left_out.items())
         columns |= {name: column for name, column in self.frame.items() if name not in new_names}
         # The roles come last, so that they win over any other column of the same name.
         columns |= {new_names[name]: column for name, column in self.frame.items() if name in new_names}
-        if own.negative and self.is_labelled and not schema.binary:  # to that schema, -1 and 1 are ratings
+        if has_signs:
             columns[new_names[own.name("target")]] = 2 * self.y - 1
         return pd.DataFrame(columns, index=self.frame.index, copy=False)
 

@@ -62,7 +62,9 @@ def as_frame(table: Any) -> pd.DataFrame:
     if index_names:
         frame = frame.reset_index(index_names)
     names = [str(name).strip() for name in frame.columns]
-    frame = frame.reset_index(drop=True).set_axis(names, axis=1)
+    frame = frame.reset_index(drop=True)
+    if names != frame.columns.tolist() or frame.columns.name is not None:
+        frame = frame.set_axis(names, axis=1)
     if not frame.columns.is_unique:
         raise InputError(f"two columns are called {frame.columns[frame.columns.duplicated()][0]!r}")
     return frame

@@ -117,9 +117,23 @@ class Vocabulary(PicklesFieldsOnly):
     def extend(self, values: Any) -> Vocabulary:
         """Return this vocabulary, followed by the values that it lacks."""
         offered = Vocabulary.of(values, self.loose)
+        return self._followed_by(offered.labels[self.find(offered.labels) < 0])
+
+    def learn_more(self, column: pd.Series) -> tuple[Vocabulary, np.ndarray]:
+        """Return this vocabulary followed by the values that it lacks, and the number of each value in that."""
+        are_integers = isinstance(column.dtype, np.dtype) and column.dtype.kind == "i"
+        values = column.to_numpy() if are_integers else column  # an array is quicker to select from
+        numbers = self.find(values)
+        is_new = numbers < 0
+        if not is_new.any():
+            return self, numbers
+        new, codes = Vocabulary.learn(values[is_new], self.loose)
+        numbers[is_new] = np.where(codes < 0, -1, len(self) + codes)
+        return self._followed_by(new.labels), numbers
+
+    def _followed_by(self, new: np.ndarray) -> Vocabulary:
         if not len(self):
-            return offered
-        new = offered.labels[self.find(offered.labels) < 0]
+            return Vocabulary(new, self.loose)
         if not len(new):
             return self
         # NumPy would otherwise turn whole numbers into floats, and they would not come back as they were given.

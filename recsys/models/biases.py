@@ -9,7 +9,7 @@ import numpy as np
 
 from recsys.arrays import lookup
 from recsys.data.schema import ITEM, ROLES, USER
-from recsys.kernels.biases import sum_residuals
+from recsys.kernels.biases import solve_biases
 from recsys.models.training_data import IndexedRows
 from recsys.storage.record import Contents, Record, within
 
@@ -37,21 +37,20 @@ class Biases:
 
     def updated(self, rows: IndexedRows, shape: tuple[int, int], passes: Sequence[int] = ALTERNATING) -> Biases:
         """Return biases that also know these rows. The earlier rows' residuals are taken as they were."""
-        earlier_bias, earlier_weight = [], []
+        bias, earlier_sums = [], []
         for side, count in enumerate(shape):
-            new_entities = (0, count - len(self.bias[side]))
-            earlier_bias.append(np.pad(self.bias[side], new_entities))
-            earlier_weight.append(np.pad(self.weight[side], new_entities, constant_values=self.penalty[side]))
+            new_entities = count - len(self.bias[side])
+            bias.append(np.concatenate([self.bias[side], np.zeros(new_entities)]))
+            weight = np.concatenate([self.weight[side], np.full(new_entities, self.penalty[side])])
+            earlier_sums.append(np.stack([bias[side] * weight, weight], axis=1))
 
-        bias, weight = list(earlier_bias), list(earlier_weight)
+        sums = [each.copy() for each in earlier_sums]
         residual = rows.y - self.mean
         row_weight = np.zeros(0) if rows.weight is None else rows.weight
         for side in passes:
-            sums = np.stack([earlier_bias[side] * earlier_weight[side], earlier_weight[side]], axis=1)
-            sum_residuals(rows.index, side, residual, row_weight, bias[1 - side], sums)
-            weight[side] = sums[:, 1].copy()
-            bias[side] = sums[:, 0] / np.maximum(weight[side], 1e-300)
-        return Biases(self.mean, bias, weight, self.penalty)
+            other_bias = bias[1 - side]
+            solve_biases(rows.index, side, residual, row_weight, other_bias, earlier_sums[side], sums[side], bias[side])
+        return Biases(self.mean, bias, [each[:, 1].copy() for each in sums], self.penalty)
 
     def of(self, side: int, index: np.ndarray) -> np.ndarray:
         """Return the biases of these users or items, with 0 for an unknown one."""

@@ -204,7 +204,8 @@ class Predictor(ListModel[State]):
             raise InputError("fold_in needs a model with users and items; an SGD model has partial_fit")
         training, rows = further_rows(self.training_, ratings, users, items)
         if rows.data.users is None and rows.data.items is None:
-            earlier_index = np.where(rows.index < self.training_.shape, rows.index, -1)
+            by_side = np.ascontiguousarray(rows.index.T)  # NumPy is slow over rows of two
+            earlier_index = np.where(by_side < np.array(self.training_.shape)[:, None], by_side, -1).T
             doubt_ids(self.training_, IndexedRows(rows.data, earlier_index))
         scale = training.scale
         outside = rows.y[scale.clip(rows.y) != rows.y]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class IndexedRows:
     def item(self) -> np.ndarray:
         return self.index[:, ITEM]
 
-    @property
+    @cached_property
     def y(self) -> np.ndarray:
         return self.data.y
 
