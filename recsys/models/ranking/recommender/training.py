@@ -27,9 +27,9 @@ SEEN = "seen"
 NEW = "new"  # known by its features alone
 
 # A small log is held out several times, until there are enough targets or the events have cost enough.
-_ENOUGH_TARGETS = 25_000
+_ENOUGH_TARGETS = 50_000
 _EVENT_BUDGET = 1_600_000
-_MOST_HOLDOUTS = 5
+_MOST_HOLDOUTS = 10
 _SAMPLED_TARGETS = 8
 _SAMPLED_OTHERS = 40
 _BATCHES_WITH_SAMPLES = 32  # of a holdout; the blends that learn from samples need no more

@@ -60,7 +60,7 @@ class Factors(Signal):
 
     @staticmethod
     def applies(log: Log) -> bool:
-        return log.traits.is_thin or not (log.user_features.is_empty and log.item_features.is_empty)
+        return log.traits.is_thin
 
     @classmethod
     def fit(cls, log: Log) -> Self:
