@@ -33,6 +33,8 @@ def describe(data: str, reading: dict[str, Any], as_json: bool) -> None:
     columns = summary.pop("columns")
     for name, reason in summary.pop("left_out").items():
         columns.append({"table": "rows", "column": name, "use": f"left out: {reason}"})
+    if "dropped" in summary:
+        summary["dropped"] = ", ".join(f"{count:,} ({reason})" for reason, count in summary["dropped"].items())
     if "density" in summary:
         summary["density"] = f"{100 * summary['density']:.3g}%"
     output.print_pairs({name: value for name, value in summary.items() if value is not None})

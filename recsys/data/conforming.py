@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recsys.data.dropping import Kept, drop_rows
 from recsys.data.frames import missing_column, with_training_names
 from recsys.data.role_values import read_role
 from recsys.data.schema import Schema
@@ -47,7 +48,7 @@ def _role_columns(frame: pd.DataFrame, schema: Schema, labelled: bool | None) ->
             continue
         source = _find_role(frame, schema, role)
         if source is not None:
-            columns[schema.name(role)] = read_role(frame[source], role, schema)
+            columns[schema.name(role)] = read_role(frame[source], role, schema, may_drop=labelled is not False)
         elif _is_required(role, schema, labelled):
             raise missing_column(f"{role} column {schema.roles[role]!r}", frame)
     return columns
@@ -65,18 +66,32 @@ def _context_column(frame: pd.DataFrame, schema: Schema, name: str) -> pd.Series
     return np.nan
 
 
+def rows_to_read(frame: pd.DataFrame, schema: Schema, *, labelled: bool | None) -> Kept:
+    """Return a later table with names for its columns, and without the rows that the schema drops.
+
+    Rows to predict are never dropped, since each needs its answer.
+    """
+    if frame.shape[1] and is_headerless(frame.columns) and list(frame.columns) != schema.columns:
+        frame = with_training_names(frame, schema)
+    if labelled is False or not (schema.not_rated or schema.drop_incomplete):
+        return Kept(frame, {})
+    found = {role: _find_role(frame, schema, role) for role in schema.roles}
+    roles = {role: name for role, name in found.items() if name is not None}
+    return drop_rows(frame, roles, not_rated=schema.not_rated, incomplete=schema.drop_incomplete)
+
+
 def conform(frame: pd.DataFrame, schema: Schema, *, labelled: bool | None) -> pd.DataFrame:
     """Return the columns of `frame` that the schema uses, checked and under their fixed names.
 
     Args:
-        frame: A table from `as_frame`.
+        frame: The training table, or one from `rows_to_read`.
         schema: How to read it.
         labelled: True if the target must be there, None if it may be, and False if the target, the
             tag and the weight are not to be looked at.
     """
-    if frame.shape[1] and is_headerless(frame.columns) and list(frame.columns) != schema.columns:
-        frame = with_training_names(frame, schema)
     columns = _role_columns(frame, schema, labelled)
     for name in schema.kinds("context"):
         columns[name] = _context_column(frame, schema, name)
-    return pd.DataFrame(columns, index=frame.index, copy=False)
+    conformed = pd.DataFrame(columns, index=frame.index, copy=False)
+    conformed.index = pd.RangeIndex(len(frame))
+    return conformed

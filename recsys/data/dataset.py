@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.data import splits, summary
-from recsys.data.conforming import conform
+from recsys.data.conforming import conform, rows_to_read
 from recsys.data.frames import as_frame, side_table, with_columns
 from recsys.data.inference import Declared, infer_schema
 from recsys.data.role_values import target_values
@@ -45,6 +45,8 @@ class Dataset(Rows):
         types: The type of any column whose inferred one is not wanted: "category", "multi" (several
             values), "number" (binned), "real" (scaled), "date" or "label" (never a feature).
         scale: The lowest and highest possible rating, if wider than those that occur.
+        not_rated: The target, or a list of them, that stands for "not rated", such as -1 or 99. Its rows are dropped.
+        drop_incomplete: Whether to drop the rows that lack an id or the target, which are otherwise an error.
         decimal: The decimal mark, "." or ",", where the text allows two readings.
         date_format: The `strptime` layout of dates, where the text allows two readings.
         name: What summaries and reports call the data.
@@ -55,6 +57,7 @@ class Dataset(Rows):
         users: The user table, or None.
         items: The item table, or None.
         matrix: The features of rows that came as a sparse matrix or as sparse text, or else None.
+        dropped: How many rows were dropped for each reason, such as "no user" or "not rated".
         schema: How the table was read. A model keeps it, to read later rows in the same way.
         name: What summaries and reports call the data.
 
@@ -82,11 +85,12 @@ class Dataset(Rows):
         context: Sequence[str] | str | None = None,
         types: Mapping[str, str] | None = None,
         scale: Sequence[float] | None = None,
+        not_rated: float | str | Sequence[float | str] | None = None,
+        drop_incomplete: bool = False,
         decimal: str | None = None,
         date_format: str | None = None,
         name: str = "table",
     ) -> None:
-        frame = as_frame(frame)
         declared = Declared(
             roles={"user": user, "item": item, "target": target, "time": time, "weight": weight, "tag": tag},
             context=context,
@@ -94,14 +98,17 @@ class Dataset(Rows):
             scale=scale,
             decimal=decimal,
             date_format=date_format,
+            not_rated=not_rated,
+            drop_incomplete=drop_incomplete,
         )
-        self.schema, sides = infer_schema(frame, {"user": users, "item": items}, declared)
-        self.frame = conform(frame, self.schema, labelled=True)
+        self.schema, kept, sides = infer_schema(as_frame(frame), {"user": users, "item": items}, declared)
+        self.frame = conform(kept.frame, self.schema, labelled=True)
+        self.dropped = kept.dropped
         self.users = sides.get("user")
         self.items = sides.get("item")
         self.name = name
         if self.schema.left_out:
-            self._left_out = frame[list(self.schema.left_out)]
+            self._left_out = kept.frame[list(self.schema.left_out)].reset_index(drop=True)
 
     @classmethod
     def from_sparse(
@@ -167,7 +174,9 @@ class Dataset(Rows):
         data = cls.__new__(cls)
         data.name = name
         data.schema = schema
-        data.frame = conform(as_frame(table), schema, labelled=labelled)
+        kept = rows_to_read(as_frame(table), schema, labelled=labelled)
+        data.frame = conform(kept.frame, schema, labelled=labelled)
+        data.dropped = kept.dropped
         data.users = None if users is None else side_table(users, "user", schema.roles.get("user"))
         data.items = None if items is None else side_table(items, "item", schema.roles.get("item"))
         return data

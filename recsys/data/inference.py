@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from recsys.data.column_types import ColumnTyper, checked_types
+from recsys.data.dropping import Kept, checked_markers, drop_rows
 from recsys.data.frames import side_table
 from recsys.data.ids import Vocabulary
 from recsys.data.roles import assign_roles, has_rating_name, require_both_ids
@@ -31,12 +32,15 @@ class Declared:
     scale: Sequence[float] | None
     decimal: str | None
     date_format: str | None
+    not_rated: Any
+    drop_incomplete: bool
 
 
 class Inferred(NamedTuple):
-    """How to read a table, and its checked side tables by role."""
+    """How to read a table, the rows of it that count, and its checked side tables by role."""
 
     schema: Schema
+    kept: Kept
     sides: dict[str, pd.DataFrame]
 
 
@@ -50,6 +54,12 @@ def _chosen_context(frame: pd.DataFrame, context: Sequence[str] | str | None) ->
         return []
     names = [context] if isinstance(context, str) else context
     return [named_column(frame.columns, name) for name in names]
+
+
+def _kept_rows(frame: pd.DataFrame, roles: dict[str, str], markers: list[str], drop_incomplete: bool) -> Kept:
+    if markers and "target" not in roles:
+        raise InputError("not_rated needs a target column; name it with the target option")
+    return drop_rows(frame, roles, not_rated=markers, incomplete=drop_incomplete)
 
 
 def _warn_if_unrelated(ids: pd.Series, side: pd.DataFrame, role: str) -> None:
@@ -129,6 +139,9 @@ def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: 
         if column in chosen:
             raise InputError(f"column {column!r} is the {role}, so it cannot be context as well")
 
+    markers = checked_markers(declared.not_rated)
+    kept = _kept_rows(frame, roles, markers, declared.drop_incomplete)
+    frame = kept.frame
     sides = _checked_sides(frame, roles, side_tables)
     types = checked_types(declared.types, [frame, *sides.values()])
     target = _target_kind(frame, roles, declared)
@@ -152,8 +165,10 @@ def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: 
         scale=checked_scale(declared.scale),
         decimal=declared.decimal,
         date_format=date_format,
+        not_rated=markers,
+        drop_incomplete=bool(declared.drop_incomplete),
     )
     for role in roles:
         if schema.name(role) in context.kinds:
             raise InputError(f"rename the feature column {schema.name(role)!r}: that name is kept for the {role}")
-    return Inferred(schema, sides)
+    return Inferred(schema, kept, sides)

@@ -9,9 +9,14 @@ from recsys.data.schema import Schema
 from recsys.io import cells
 from recsys.limits import MAX_TARGET
 
+_DROP_ADVICE = "; to leave out such rows, set drop_incomplete"
 
-def checked_ids(column: pd.Series) -> pd.Series:
-    """Return a column of ids unchanged, once sure that no cell is empty or a list."""
+
+def checked_ids(column: pd.Series, *, may_drop: bool = False) -> pd.Series:
+    """Return a column of ids unchanged, once sure that no cell is empty or a list.
+
+    `may_drop` says that the caller could have had rows with no id dropped.
+    """
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
         return column
     if cells.has_lists(column):
@@ -19,7 +24,7 @@ def checked_ids(column: pd.Series) -> pd.Series:
     missing = column.isna().to_numpy()
     if not cells.is_numeric(column):
         missing = missing | (column == "").to_numpy(bool, na_value=False)
-    cells.refuse_cells(column, missing, "cannot be an id")
+    cells.refuse_cells(column, missing, "cannot be an id", advice=_DROP_ADVICE if may_drop else "")
     return column
 
 
@@ -27,6 +32,7 @@ def target_values(column: pd.Series, decimal: str | None) -> np.ndarray:
     """Return the targets as numbers, as they are written: true is 1, and -1 stays -1."""
     target = cells.numbers(column, decimal, truth=True)
     if len(target) and not -MAX_TARGET <= target.min() <= target.max() <= MAX_TARGET:
+        cells.refuse_cells(column, np.isnan(target), "cannot be a target", advice=_DROP_ADVICE)
         wrong = ~(np.abs(target) <= MAX_TARGET)
         raise cells.bad_cell(column, wrong, f"cannot be a target, which is a number within ±{MAX_TARGET:g}")
     return target
@@ -61,7 +67,7 @@ def _times(column: pd.Series, schema: Schema) -> pd.Series | np.ndarray:
     return np.round(seconds * 1e6).astype("datetime64[us]")
 
 
-def read_role(column: pd.Series, role: str, schema: Schema) -> pd.Series | np.ndarray:
+def read_role(column: pd.Series, role: str, schema: Schema, *, may_drop: bool) -> pd.Series | np.ndarray:
     """Return the checked values of the column that plays `role`, as `Dataset.frame` holds them."""
     if role == "target":
         return _targets(column, schema)
@@ -69,4 +75,4 @@ def read_role(column: pd.Series, role: str, schema: Schema) -> pd.Series | np.nd
         return checked_weights(column, schema.decimal)
     if role == "time":
         return _times(column, schema)
-    return checked_ids(column)
+    return checked_ids(column, may_drop=may_drop)

@@ -48,6 +48,7 @@ class Rows:
     users: pd.DataFrame | None
     items: pd.DataFrame | None
     matrix: Matrix | None = None
+    dropped: Mapping[str, int] = {}
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -133,6 +134,7 @@ class Rows:
 
     def _at(self, positions: np.ndarray) -> Self:
         part = copy.copy(self)
+        part.dropped = {}
         part.frame = self.frame.take(positions).reset_index(drop=True)
         if self.matrix is not None:
             part.matrix = self.matrix.take(positions)

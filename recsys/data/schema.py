@@ -48,6 +48,8 @@ class Schema:
     scale: list[float] | None = None  # the lowest and the highest rating, if declared
     decimal: str | None = None
     date_format: str | None = None
+    not_rated: list[str] = field(default_factory=list)  # the targets that mark a row to drop
+    drop_incomplete: bool = False  # whether labelled rows with no id or no target are dropped, rather than refused
     negative: float = 0.0  # how a binary target spelt its negative outcome
     uses_context: bool = True  # False for a model that takes ids alone
     task: Task = None  # type: ignore[assignment]  # settled from the roles when the schema is first made
@@ -91,6 +93,8 @@ class Schema:
             scale=record.value("scale", list[float] | None),
             decimal=record.value("decimal", str | None),
             date_format=record.value("date_format", str | None),
+            not_rated=record.value("not_rated", list[str] | None) or [],
+            drop_incomplete=bool(record.value("drop_incomplete", bool | None)),
             negative=record.number("negative"),
             uses_context=record.value("uses_context", bool),
         )

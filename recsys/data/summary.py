@@ -35,6 +35,8 @@ def headline(data: Rows) -> str:
         line += ", with " + ", ".join(columns[:_HEADLINE_COLUMNS])
     if len(columns) > _HEADLINE_COLUMNS:
         line += f" and {len(columns) - _HEADLINE_COLUMNS} more"
+    if data.dropped:
+        line += f" ({sum(data.dropped.values()):,} rows dropped)"
     return line
 
 
@@ -85,6 +87,8 @@ def describe(data: Rows) -> dict[str, Any]:
     """Return the summary that `Dataset.describe` documents."""
     counts = _counts(data)
     summary: dict[str, Any] = {"name": data.name, "task": data.schema.task.value, **counts}
+    if data.dropped:
+        summary["dropped"] = dict(data.dropped)
     if data.has_pairs and len(data):
         summary |= _describe_pairs(data, possible_pairs=counts["users"] * counts["items"])
     if "target" in data.schema.roles and len(data):

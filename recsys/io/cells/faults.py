@@ -24,17 +24,21 @@ def _shown(value: Any) -> str:
     return repr(value)[:_SHOWN_CHARACTERS]
 
 
-def bad_cell(column: pd.Series, wrong: np.ndarray, problem: str) -> InputError:
-    """Return the error for the first cell that the mask `wrong` marks. Rows are counted from 1, as in a file."""
+def bad_cell(column: pd.Series, wrong: np.ndarray, problem: str, *, advice: str = "") -> InputError:
+    """Return the error for the first cell that the mask `wrong` marks.
+
+    Rows are counted from 1, as in a file. The column's index numbers them, since some may have been dropped.
+    """
     position = int(np.argmax(wrong))
-    message = f"row {position + 1}, column {column.name!r}: {_shown(column.iloc[position])} {problem}"
+    row = column.index[position] if column.index.dtype.kind == "i" else position
+    message = f"row {row + 1}, column {column.name!r}: {_shown(column.iloc[position])} {problem}"
     others = int(wrong.sum()) - 1
     if others:
         message += f" (and so do {others:,} more rows)"
-    return InputError(message)
+    return InputError(message + advice)
 
 
-def refuse_cells(column: pd.Series, wrong: np.ndarray, problem: str) -> None:
+def refuse_cells(column: pd.Series, wrong: np.ndarray, problem: str, *, advice: str = "") -> None:
     """Raise `bad_cell` if the mask `wrong` marks any cell."""
     if wrong.any():
-        raise bad_cell(column, wrong, problem)
+        raise bad_cell(column, wrong, problem, advice=advice)
