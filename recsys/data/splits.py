@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from recsys.arrays import distinct, pair_keys
+from recsys.data.duplicates import feature_keys, first_equal, observations
 from recsys.data.ids import Vocabulary
 from recsys.data.rows import Rows
 from recsys.errors import InputError, unknown
@@ -28,13 +29,13 @@ def _times(data: Rows, by: str) -> np.ndarray:
 
 
 def units(data: Rows, by: str) -> np.ndarray:
-    """Return the number of each row's unit: the pair, user, item or single row that stays on one side."""
+    """Return the number of each row's unit: the pair, user, item, or row with its copies, that stays on one side."""
     if by not in _SHUFFLED_WAYS:
         raise unknown("way to split", by, _SHUFFLED_WAYS if by in WAYS else WAYS)
     if by in ("user", "item"):
         return _id_codes(data, by, by)
     if by == "random" and not data.has_pairs:
-        return np.arange(len(data))
+        return observations(feature_keys(data), data.y if data.is_labelled else None)
     pairs = pair_keys(_id_codes(data, "user", by), _id_codes(data, "item", by))
     return distinct(pairs)[0]
 
@@ -67,17 +68,28 @@ def _is_count(size: float) -> bool:
     return isinstance(size, int | np.integer) and not isinstance(size, bool) and size >= 1
 
 
-def _last_of_each_user(data: Rows, size: float) -> np.ndarray:
+def _latest_of_each(user: np.ndarray, times: np.ndarray, size: float) -> np.ndarray:
     """Return a mask of each user's latest rows. Every user keeps at least one row to train on."""
-    user = _id_codes(data, "user", "last")
-    order = np.lexsort((_times(data, "last"), user))
+    order = np.lexsort((times, user))
     row_counts = np.bincount(user)
     wanted = size if _is_count(size) else np.ceil(size * row_counts)
     test_counts = np.minimum(wanted, row_counts - 1)
     first_test_place = np.cumsum(row_counts) - test_counts  # in `order`, for each user
-    is_test = np.zeros(len(data), bool)
-    is_test[order] = np.arange(len(data)) >= first_test_place[user[order]]
+    is_test = np.zeros(len(user), bool)
+    is_test[order] = np.arange(len(user)) >= first_test_place[user[order]]
     return is_test
+
+
+def _last_of_each_user(data: Rows, size: float) -> np.ndarray:
+    """Return a mask of each user's latest rows. Rows of one user, item and time count once, and stay on one side."""
+    user = _id_codes(data, "user", "last")
+    times = _times(data, "last")
+    subject = units(data, "pair") if data.has_pairs else feature_keys(data)
+    first = first_equal(pair_keys(subject, distinct(times)[0]))
+    originals = np.flatnonzero(first == np.arange(len(data)))
+    is_test = np.zeros(len(data), bool)
+    is_test[originals] = _latest_of_each(user[originals], times[originals], size)
+    return is_test[first]
 
 
 def held_out(data: Rows, size: float, by: str, seed: int) -> np.ndarray:

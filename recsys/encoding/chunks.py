@@ -9,9 +9,11 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
 from recsys.data.catalog import Catalog
 from recsys.data.dataset import Dataset
+from recsys.data.duplicates import entry_hashes, first_equal, recurs_by_chance
 from recsys.data.scale import Scale
 from recsys.data.schema import ITEM, USER, Task
 from recsys.encoding.encoder import Encoder
@@ -113,13 +115,20 @@ class ChunkEncoder:
         rows = replace(self.encoder.encode(data, self.catalog), y=data.y, weight=weight, cold_features=())
         return rows, self._held_out(data, rows, number)
 
+    def _draws_by_features(self, rows: Rows, number: int) -> np.ndarray:
+        """Return a uniform draw for each row. It is a hash of the features, so that copies in any chunk share it."""
+        hashes = entry_hashes(rows.entries)
+        shared = pd.util.hash_array(hashes + np.uint64(self.seed)) / 2.0**64
+        own = np.random.default_rng([self.seed, number]).random(len(rows))
+        return np.where(recurs_by_chance(first_equal(hashes), rows.y), own, shared)
+
     def _held_out(self, data: Dataset, rows: Rows, number: int) -> np.ndarray:
         if self.since is not None:
             seconds = data.seconds
             if seconds is not None:
                 return seconds >= self.since
         if self.catalog is None or not self.encoder.options.blocks:
-            return np.random.default_rng([self.seed, number]).random(len(rows)) < self.share
+            return self._draws_by_features(rows, number) < self.share
         # The choice is a hash of the pair, so that its repeats in other chunks go the same way.
         user_hash, item_hash = np.random.default_rng(self.seed).random((2, max(self.catalog.shape)))
         pair_hash = (user_hash[rows.index[:, USER]] + item_hash[rows.index[:, ITEM]]) * _PAIR_MIXER % 1

@@ -11,6 +11,7 @@ import numpy as np
 
 from recsys.arrays import distinct, pair_keys
 from recsys.data import splits
+from recsys.data.duplicates import entry_hashes, observations
 from recsys.encoding.rows import Rows
 from recsys.parallel import run, spans
 from recsys.solvers.penalties import Penalties
@@ -56,6 +57,13 @@ class InMemory:
     rows: Rows
     seconds: np.ndarray | None = None  # if given, the latest rows are the ones held out
 
+    def _units(self) -> np.ndarray:
+        """Return the number of what stays on one side with each row: its pair, or else its copies."""
+        rows = self.rows
+        if rows.index.size:
+            return distinct(pair_keys(*rows.index.T))[0]
+        return observations(entry_hashes(rows.entries), rows.y)
+
     def _held_out_mask(self, seed: int) -> np.ndarray:
         rows = self.rows
         count = held_out_count(len(rows))
@@ -63,9 +71,7 @@ class InMemory:
             latest = splits.latest(np.nan_to_num(self.seconds, nan=-np.inf), count)
             if count / 4 <= latest.sum() <= len(rows) / 2:  # ties in time can make them far too few or too many
                 return latest
-        # A repeated pair stays on one side.
-        unit = distinct(pair_keys(*rows.index.T))[0] if rows.index.size else np.arange(len(rows))
-        return splits.leading(splits.shuffled_rank(unit, seed), count)
+        return splits.leading(splits.shuffled_rank(self._units(), seed), count)
 
     def hold_out(self, seed: int) -> tuple[Source, Rows] | None:
         if len(self.rows) < LEAST_TO_HOLD_OUT:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from recsys.arrays import offsets
+from recsys.arrays import distinct, offsets, pair_keys
+from recsys.data.duplicates import first_equal
 from recsys.models.ranking.recommender.histories import Histories
 from recsys.models.ranking.recommender.log import Log, Queries
 from recsys.models.ranking.recommender.products import with_values
@@ -35,6 +37,20 @@ class _Hidden(NamedTuple):
     events: np.ndarray  # a mask
     targets: np.ndarray  # positions, ascending
     query: np.ndarray  # of each target: 0, 1, 2..., ascending
+
+
+def _originals(log: Log) -> np.ndarray:
+    """Return the position of the event that each one is a duplicate of, or else its own.
+
+    Duplicates have the same user, item, time and rating. With neither times nor ratings, a repeat is a further event.
+    """
+    histories = log.histories
+    if not log.traits.has_repeats or not (log.traits.has_ratings or np.ptp(histories.seconds)):
+        return np.arange(len(histories.item))
+    key = pair_keys(histories.row, histories.item)
+    for column in (histories.seconds, histories.rating):
+        key = pair_keys(distinct(key)[0], distinct(column)[0])
+    return first_equal(key)
 
 
 def _of_some_users(histories: Histories, wanted: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -74,6 +90,19 @@ def _hide_last(histories: Histories, rng: np.random.Generator) -> _Hidden:
     return _Hidden(events, targets, np.arange(len(targets)))
 
 
+def _hide_with_duplicates(
+    log: Log, hide: Callable[[Histories, np.random.Generator], _Hidden], rng: np.random.Generator
+) -> _Hidden:
+    """Hide events as if each were there once, and their duplicates with them."""
+    original = _originals(log)
+    is_original = original == np.arange(len(original))
+    if is_original.all():
+        return hide(log.histories, rng)
+    hidden = hide(log.histories.keep(is_original), rng)
+    places = np.flatnonzero(is_original)
+    return _Hidden(hidden.events[np.searchsorted(places, original)], places[hidden.targets], hidden.query)
+
+
 def _with_context(log: Log, hidden: _Hidden, rng: np.random.Generator) -> tuple[_Hidden, Sparse]:
     """Narrow some queries to one target each. Return the narrowed queries, and the context of each."""
     counts = np.bincount(hidden.query)
@@ -93,9 +122,9 @@ def hold_out(log: Log, number: int, rng: np.random.Generator) -> Holdout:
         log = replace(log, now=log.now - (number + 1) * log.traits.period)
         hidden = _hide_period(log, rng)
     elif log.traits.horizon == "next":
-        hidden = _hide_last(histories, rng)
+        hidden = _hide_with_duplicates(log, _hide_last, rng)
     else:
-        hidden = _hide_at_random(histories, rng)
+        hidden = _hide_with_duplicates(log, _hide_at_random, rng)
     hidden, context = _with_context(log, hidden, rng)
 
     indptr = offsets(np.bincount(hidden.query))
