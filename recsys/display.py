@@ -19,6 +19,12 @@ def printable(text: object, keep: str = "") -> str:
     return _UNSAFE.sub(escape, str(text))
 
 
+def counted(count: float, noun: str) -> str:
+    """Return a count with its noun, such as "1 row" or "1,200 rows"."""
+    number = f"{count:,.0f}"
+    return f"{number} {noun}" if number == "1" else f"{number} {noun}s"
+
+
 def cell_text(value: object) -> str:
     """Return the text of a table's cell: a measurement to four decimals, and nothing for a missing value."""
     if value is None or value != value:  # NaN and NaT differ from themselves

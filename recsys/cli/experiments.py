@@ -10,6 +10,7 @@ import click
 
 from recsys.cli import options, output, settings
 from recsys.cli.studies import show_study
+from recsys.display import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -58,7 +59,7 @@ def _pop_counts(table: pd.DataFrame) -> str:
     if "users" in counts:
         return "\n" + output.judged_text([table.attrs["top"]], **counts)
     if "cold_rows" in counts:
-        return f", where {counts['cold_rows']:,.0f} rows have a user or an item with no training rows"
+        return f", with {counted(counts['cold_rows'], 'row')} whose user or item has no training rows"
     return ""
 
 

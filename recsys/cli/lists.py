@@ -9,6 +9,7 @@ import click
 
 from recsys.cli import options, output, saved
 from recsys.cli.rules import RuleReader, ids_option, rule_options
+from recsys.display import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,7 +50,7 @@ def _recommend_on_cluster(model: Any, ids: list[str], request: dict[str, Any], *
 
     with options.cluster(scheduler) as client:
         count = recommend_there(model, ids or None, out, client=client, **request)
-    output.note(f"Wrote {count:,} rows to {out}")
+    output.note(f"Wrote {counted(count, 'row')} to {out}")
 
 
 def _show_lists(lists: pd.DataFrame, out: str | None, as_json: bool) -> None:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from recsys.display import cell_text, printable
+from recsys.display import cell_text, counted, printable
 from recsys.errors import InputError
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def joined(names: Sequence[str], conjunction: str) -> str:
 
 def judged_text(lengths: Sequence[int], *, users: float, cold_users: float, cold_items: float) -> str:
     """Return a sentence on whose lists were judged, and on how much of the test rows was new."""
-    text = f"Judged the top {joined([str(n) for n in lengths], 'and')} of {users:,.0f} users"
+    text = f"Judged the top {joined([str(n) for n in lengths], 'and')} of {counted(users, 'user')}"
     if not cold_users and not cold_items:
         return text
     return f"{text}; {cold_users:,.0f} of them, and {cold_items:,.0f} of the relevant items, have no training rows"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from recsys.cli import options, output, saved
+from recsys.display import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +44,7 @@ def _predict_on_cluster(
     with options.cluster(scheduler) as client:
         table = data if is_partitioned(data) else next(file.tables()).shown
         count = predict_there(model, table, out, client=client, point=point, **sides)
-    output.note(f"Wrote {count:,} rows to {out}")
+    output.note(f"Wrote {counted(count, 'row')} to {out}")
 
 
 @click.command(short_help="Predict each row of a file.")

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from recsys.cli import options, output, saved
+from recsys.display import counted
 
 
 @click.command("fold-in", short_help="Add later events or ratings to a saved model.")
@@ -44,6 +45,5 @@ def fold_in(model: str, data: str | None, out: str, reading: dict[str, Any], as_
     elif data is None:
         output.note(f"Added the side rows\nSaved it to {out}")
     else:
-        output.note(
-            f"Folded in {rows:,} rows, with {new_users:,} new users and {new_items:,} new items\nSaved it to {out}"
-        )
+        added = f"{counted(new_users, 'new user')} and {counted(new_items, 'new item')}"
+        output.note(f"Folded in {counted(rows, 'row')}, with {added}\nSaved it to {out}")

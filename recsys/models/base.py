@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Generic, Self, TypeVar, dataclass_transform
 
 from recsys.data.schema import Task
+from recsys.display import counted
 from recsys.errors import InputError, unknown, warn
 from recsys.files import StrPath
 from recsys.io.text import existing
@@ -199,7 +200,7 @@ class Model(_DeclaresSettings, Generic[State]):
         if self.training_.catalog is None:
             return f"<{call}, fitted>"
         users, items = self.training_.shape
-        return f"<{call}, fitted on {users:,} users and {items:,} items>"
+        return f"<{call}, fitted on {counted(users, 'user')} and {counted(items, 'item')}>"
 
     # The file
 
