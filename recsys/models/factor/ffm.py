@@ -124,11 +124,10 @@ class FFM(FactorModel):
                 raise InputError(f"fields[{field!r}] must be a list of column names, not {columns!r}")
 
     def _terms(self, problem: Problem) -> Terms:
-        encoder = problem.encoder
-        names, column_field = _assign_fields(list(encoder.groups), self.fields or {})
+        names, column_field = _assign_fields(list(problem.encoder.groups), self.fields or {})
         if len(names) > MAX_FIELDS:
             raise InputError(f"{len(names):,} fields exceed the limit of {MAX_FIELDS:,}; group columns with fields")
-        return FieldTerms(int(self.rank), names, column_field, np.repeat(column_field, encoder.sizes))
+        return FieldTerms(int(self.rank), names, column_field, field=np.zeros(0, np.int32))
 
     def _complete(self, plan: Plan, problem: Problem) -> Plan:
         plan = self._optimised(plan, _FFM_DEFAULTS)
@@ -179,8 +178,7 @@ class Poly2(FactorModel):
     def _terms(self, problem: Problem) -> Terms:
         pairs = problem.rows * problem.features_per_row**2 / 2
         buckets = int(self.buckets or np.clip(pairs, _FEWEST_BUCKETS, _MOST_BUCKETS))
-        no_features = np.zeros(0, np.int64)
-        return PairTerms(buckets, no_features).grown(no_features, problem.encoder.sizes)
+        return PairTerms(buckets, signature=np.zeros(0, np.int64))
 
     def _complete(self, plan: Plan, problem: Problem) -> Plan:
         return self._optimised(plan, _POLY2_DEFAULTS)

@@ -66,6 +66,7 @@ class FactorModel(Predictor[FactorState]):
         raise NotImplementedError
 
     def _terms(self, problem: Problem) -> Terms:
+        """Return the terms with no features yet, since what they hold of each must wait for the check of memory."""
         raise NotImplementedError
 
     def _likelihood(self, training: TrainingData) -> str:
@@ -118,7 +119,7 @@ class FactorModel(Predictor[FactorState]):
             raise InputError("SGD on chunks needs history=False")
         plan = self._complete(plan, problem)
         planning.require_room(plan, problem, type(self).__name__, self._memory_remedies)
-        return plan
+        return replace(plan, terms=plan.terms.grown(np.zeros(0, np.int64), problem.encoder.sizes))
 
     def _problem_in_memory(self, data: Dataset, *, is_whole: bool = True) -> Problem:
         data, weight = effective_weights(data)

@@ -113,7 +113,7 @@ def with_chain(plan: Plan, *, epochs: int | None, burn_in: int | None, draws: in
 
 def require_few_enough_features(layout: Layout) -> None:
     if layout.starts[-1] > MAX_FEATURES:
-        raise InputError(f"{layout.starts[-1]:,} features exceed the limit of {MAX_FEATURES:,}; set hash_size")
+        raise InputError(f"{layout.starts[-1]:,} features exceed the limit of {MAX_FEATURES:,}; set hash_size lower")
 
 
 def require_room(plan: Plan, problem: Problem, model: str, further_remedies: str) -> None:
