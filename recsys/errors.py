@@ -3,10 +3,14 @@
 import difflib
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 _MOST_LISTED = 20  # choices in one message
+
+_is_silenced = ContextVar("is_silenced", default=False)
 
 
 class InputError(ValueError):
@@ -44,6 +48,8 @@ class DataWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `DataWarning`, attributed to the first caller outside this package."""
+    if _is_silenced.get():
+        return
     package = str(Path(__file__).parent)
     level = 1
     frame = inspect.currentframe()
@@ -51,6 +57,16 @@ def warn(message: str) -> None:
         level += 1
         frame = frame.f_back
     warnings.warn(message, DataWarning, stacklevel=level)
+
+
+@contextmanager
+def no_warnings() -> Iterator[None]:
+    """Issue no `DataWarning` from this thread. Python's own filters are global, so threads would leave them changed."""
+    token = _is_silenced.set(True)
+    try:
+        yield
+    finally:
+        _is_silenced.reset(token)
 
 
 def unknown(what: str, name: object, known: Iterable[object]) -> InputError:

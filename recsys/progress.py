@@ -1,17 +1,33 @@
-"""Progress bars on stderr. They appear only on a terminal, and only for slow work."""
+"""What stderr shows of work in progress: a bar, if it is slow and on a terminal, and no other library's chatter."""
 
 from __future__ import annotations
 
+import logging
 import sys
 import threading
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 Item = TypeVar("Item")
 
 _DELAY = 1.0  # seconds before a bar appears
 _showing = threading.Lock()  # one bar at a time: the outermost loop's
+
+
+@contextmanager
+def quiet(logger: logging.Logger) -> Iterator[None]:
+    """Drop a library's messages below warnings, for the length of a `with` block. Its log level is the caller's."""
+
+    def is_important(record: logging.LogRecord) -> bool:
+        return record.levelno >= logging.WARNING
+
+    logger.addFilter(is_important)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_important)
 
 
 def _may_draw() -> bool:

@@ -143,3 +143,26 @@ def test_with_no_writable_cache(files):
     )
     assert done.stdout.split() == [str(files / "recsys/__init__.py"), "1920"]
     assert "compiling" in done.stderr
+
+
+def test_the_library_leaves_global_settings_alone(tmp_path):
+    script = """
+import logging, os, random, sys, warnings
+import matplotlib, numpy as np, optuna, threadpoolctl
+import recsys, recsys.studies.report, scipy.linalg, scipy.sparse
+
+def settings():
+    pools = [pool["num_threads"] for pool in threadpoolctl.threadpool_info()]
+    randomness = random.getstate(), np.random.get_state()[1].tolist()
+    levels = optuna.logging.get_verbosity(), logging.root.level, list(logging.root.handlers)
+    return pools, randomness, levels, dict(os.environ), matplotlib.rcParams.copy(), np.geterr(), warnings.showwarning
+
+optuna.logging.set_verbosity(optuna.logging.DEBUG)
+before = settings()
+data = recsys.synthetic(50, 40, 800)
+recsys.studies.sparsity(data, "baseline", densities=[0.3], repeats=1, tune=2, jobs=1, out=sys.argv[1])
+assert settings() == before
+"""
+    done = python(script, tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "A new study" not in done.stderr

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import logging
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -27,7 +28,7 @@ from recsys.evaluation.specs import model_spec
 from recsys.lists.selection import require_count
 from recsys.models.settings import SearchRange
 from recsys.parallel import spans
-from recsys.progress import track
+from recsys.progress import quiet, track
 
 _BATCH = 4  # trials proposed at once, so that the result does not depend on where they run
 
@@ -81,7 +82,6 @@ def _optuna() -> ModuleType:
         import optuna
     except ImportError:
         raise InputError("tuning needs Optuna: install recsys with its `tune` extra") from None
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
     return optuna
 
 
@@ -116,7 +116,8 @@ def _search(objective: _Objective, count: int, seed: int, client: Any) -> list[_
     """Run the trials, and return them in order. Trial 0 is the model as given, of which Optuna is not told."""
     optuna = _optuna()
     space = search_space(objective.model)
-    study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
+    with quiet(logging.getLogger(optuna.storages.InMemoryStorage.__module__)):  # it announces each new study
+        study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
     finished = []
     batches = spans(count if space else 1, _BATCH)
     for batch in track(batches, "tuning", len(batches)):

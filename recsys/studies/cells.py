@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +11,7 @@ from recsys.data.catalog import Catalog
 from recsys.data.dataset import Dataset
 from recsys.data.ids import Vocabulary
 from recsys.data.schema import Task
-from recsys.errors import DataWarning
+from recsys.errors import no_warnings
 from recsys.evaluation.measuring import Measurement, fit_and_measure
 from recsys.evaluation.metrics import is_cold
 from recsys.evaluation.specs import ModelSpec, settings_text
@@ -125,8 +124,7 @@ def run_cell(setup: Setup, cell: Cell) -> tuple[str, CellResult]:
     train, test = setup.design.split(cell.condition, cell.repeat)
     train, test = cell.spec.view(train), cell.spec.view(test)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", DataWarning)  # unknown ids are the point of some studies
+        with no_warnings():  # unknown ids are the point of some studies
             return cell.key, _result(setup, cell, train, test)
     except Exception as error:
         return cell.key, {"rows": [{"error": f"{type(error).__name__}: {error}"}], "sums": {}}

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypedDict
+
+from filelock import FileLock, Timeout
 
 from recsys.errors import InputError, warn
 from recsys.files import write_text
@@ -15,6 +19,7 @@ REPORT = "report.html"
 
 _MANIFEST = "study.json"
 _CELLS = "cells"
+_LOCK = ".lock"
 # The entries of the manifest that a resumed study must share, and what a folder holds if it does not.
 _MUST_MATCH = {
     "kind": "another kind of study",
@@ -74,29 +79,56 @@ def write_cell(folder: Path, key: str, result: CellResult) -> None:
     write_text(_cell_path(folder, key), json.dumps(result))
 
 
-def _require_same_study(folder: Path, manifest: Manifest) -> None:
-    earlier = read_manifest(folder)
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Make the folder if need be, and keep other writers out of it. The system frees the lock of a killed process."""
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{folder} is a file; a study needs a folder")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / _LOCK).acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another study is writing to {folder}; wait for it, or choose another folder") from None
+    with held:
+        yield
+
+
+def _require_same_study(folder: Path, earlier: Manifest, manifest: Manifest) -> None:
     for name, held in _MUST_MATCH.items():
         if earlier[name] != manifest[name]:
             raise InputError(f"{folder} holds {held} ({earlier[name]}); choose another folder, or delete that one")
-    dropped = [name for name in earlier.get("models", ()) if name not in manifest["models"]]
-    if dropped:
-        warn(f"the tables in {folder} will leave out {', '.join(dropped)}; name them again to get their cells back")
 
 
 def _require_unused(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"{folder} is a file; a study needs a folder")
     for name in [*(f"{table}.csv" for table in TABLES), REPORT]:
         if (folder / name).exists():
             raise InputError(f"{folder} already has a {name} that is not this study's; choose another folder")
 
 
-def claim(folder: Path, manifest: Manifest) -> None:
-    """Make this the study's folder and write its manifest, unless that would overwrite anything else."""
-    if (folder / _MANIFEST).exists():
-        _require_same_study(folder, manifest)
-    else:
-        _require_unused(folder)
-    (folder / _CELLS).mkdir(parents=True, exist_ok=True)
-    write_text(folder / _MANIFEST, json.dumps(manifest, indent=1))
+@contextmanager
+def claimed(folder: Path, manifest: Manifest) -> Iterator[None]:
+    """Hold the folder for a run and write its manifest, unless that would overwrite anything but the same study."""
+    with _locked(folder):
+        if (folder / _MANIFEST).exists():
+            earlier = read_manifest(folder)
+            _require_same_study(folder, earlier, manifest)
+            dropped = ", ".join(name for name in earlier.get("models", ()) if name not in manifest["models"])
+            if dropped:
+                warn(f"the tables in {folder} will leave out {dropped}; name them again to get their cells back")
+        else:
+            _require_unused(folder)
+        (folder / _CELLS).mkdir(exist_ok=True)
+        write_text(folder / _MANIFEST, json.dumps(manifest, indent=1))
+        yield
+
+
+@contextmanager
+def held_for_tables(folder: Path, manifest: Manifest) -> Iterator[None]:
+    """Hold the folder while a study's tables are written, unless they would contradict a manifest that is there."""
+    with _locked(folder):
+        if (folder / _MANIFEST).exists():
+            earlier = read_manifest(folder)
+            _require_same_study(folder, earlier, manifest)
+            if earlier["cells"] != manifest["cells"]:
+                raise InputError(f"{folder} holds a study of other models or conditions; choose another folder")
+        yield

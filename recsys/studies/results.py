@@ -5,9 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from recsys.display import counted
 from recsys.files import StrPath
 from recsys.io.writing import write_table
-from recsys.studies.folder import TABLES, CellResult, Manifest, read_cells, read_manifest
+from recsys.studies.folder import TABLES, CellResult, Manifest, held_for_tables, read_cells, read_manifest
 from recsys.studies.tables import StudyTables
 
 
@@ -58,26 +59,31 @@ class Study(StudyTables):
         """Write the tables as CSV, the figures as PNG and SVG, and report.html.
 
         Args:
-            folder: Where to write. It is made if need be.
+            folder: Where to write. It is made if need be. Another study's folder is refused.
 
         Example:
             >>> recsys.studies.load_study("sparsity").save("for-the-paper")  # doctest: +SKIP
         """
-        from recsys.studies.report import write_report  # Matplotlib is slow to import
-
         folder = Path(folder).expanduser()
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in TABLES:
-            table, path = getattr(self, name), folder / f"{name}.csv"
-            if len(table):
-                write_table(path, table)
-            else:
-                path.unlink(missing_ok=True)  # an earlier run may have written one
-        write_report(self, folder)
+        with held_for_tables(folder, self.manifest):
+            write_outputs(self, folder)
 
     def __repr__(self) -> str:
-        counts = f"{len(self.models)} models, {len(self.results):,} results"
+        counts = f"{counted(len(self.models), 'model')}, {counted(len(self.results), 'result')}"
         return f"<Study {self.kind} of {self.manifest['data']}: {counts}>"
+
+
+def write_outputs(study: Study, folder: Path) -> None:
+    """Write the tables, the figures and the report into a folder that the caller holds."""
+    from recsys.studies.report import write_report  # Matplotlib is slow to import
+
+    for name in TABLES:
+        table, path = getattr(study, name), folder / f"{name}.csv"
+        if len(table):
+            write_table(path, table)
+        else:
+            path.unlink(missing_ok=True)  # an earlier run may have written one
+    write_report(study, folder)
 
 
 def load_study(folder: StrPath) -> Study:

@@ -13,6 +13,7 @@ from typing import Any
 
 from recsys.data.dataset import Dataset
 from recsys.data.schema import Task
+from recsys.display import counted
 from recsys.errors import InputError, warn
 from recsys.evaluation.capabilities import is_recsys_model, only_ranks
 from recsys.evaluation.jobs import run_jobs
@@ -23,8 +24,8 @@ from recsys.parallel import thread_count
 from recsys.progress import track
 from recsys.studies.cells import Cell, Setup, run_cell
 from recsys.studies.designs.base import Design
-from recsys.studies.folder import FORMAT, CellResult, Manifest, claim, has_failed, read_cells, write_cell
-from recsys.studies.results import Study
+from recsys.studies.folder import FORMAT, Manifest, claimed, has_failed, read_cells, write_cell
+from recsys.studies.results import Study, write_outputs
 from recsys.version import __version__
 
 # The latest release to change what a cell computes. It is part of every key, so raise it with any such change:
@@ -84,10 +85,24 @@ def _versions() -> dict[str, str]:
     return {"recsys": __version__, "python": platform.python_version(), **libraries}
 
 
-def _resume(folder: Path, manifest: Manifest) -> dict[str, CellResult]:
-    """Claim the folder, and return the results in it that need not be computed again."""
-    claim(folder, manifest)
-    return {key: result for key, result in read_cells(folder, manifest).items() if not has_failed(result)}
+def _run_cells(cells: list[Cell], setup: Setup, manifest: Manifest, folder: Path | None, options: RunOptions) -> Study:
+    """Run the cells that the folder, if there is one, has no good result of, and record each there."""
+    stored = {} if folder is None else read_cells(folder, manifest)
+    results = {key: result for key, result in stored.items() if not has_failed(result)}
+
+    # The last models and conditions tend to be the slowest, and starting with them leaves no straggler.
+    # Variants that come to the same thing share a key, and run once.
+    waiting = list({cell.key: cell for cell in reversed(cells) if cell.key not in results}.values())
+    finished = run_jobs(run_cell, setup, waiting, processes=thread_count(options.jobs), client=options.client)
+    for key, result in track(finished, f"{manifest['kind']} study", len(waiting)):
+        results[key] = result
+        if folder is not None:
+            write_cell(folder, key, result)
+
+    study = Study(manifest, results, folder)
+    for model, failures in study.failures.groupby("model", sort=False):
+        warn(f"{model} failed in {counted(len(failures), 'cell')}: {failures['error'].iloc[0]}")
+    return study
 
 
 def run_study(
@@ -118,22 +133,11 @@ def run_study(
             {"key": cell.key, "model": cell.spec.name, **cell.condition, "repeat": cell.repeat} for cell in cells
         ],
     }
-    folder = None if options.out is None else Path(options.out).expanduser()
-    results = {} if folder is None else _resume(folder, manifest)
-
-    # The last models and conditions tend to be the slowest, and starting with them leaves no straggler.
-    # Variants that come to the same thing share a key, and run once.
-    waiting = list({cell.key: cell for cell in reversed(cells) if cell.key not in results}.values())
     setup = Setup(design=design, trials=options.tune, traced=kind == "solvers")
-    finished = run_jobs(run_cell, setup, waiting, processes=thread_count(options.jobs), client=options.client)
-    for key, result in track(finished, f"{kind} study", len(waiting)):
-        results[key] = result
-        if folder is not None:
-            write_cell(folder, key, result)
-
-    study = Study(manifest, results, folder)
-    for model, failures in study.failures.groupby("model", sort=False):
-        warn(f"{model} failed in {len(failures)} cells: {failures['error'].iloc[0]}")
-    if folder is not None:
-        study.save(folder)
+    if options.out is None:
+        return _run_cells(cells, setup, manifest, None, options)
+    folder = Path(options.out).expanduser()
+    with claimed(folder, manifest):
+        study = _run_cells(cells, setup, manifest, folder, options)
+        write_outputs(study, folder)
     return study

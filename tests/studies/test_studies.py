@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -106,7 +107,12 @@ recsys.studies.sparsity(recsys.synthetic(100, 80, 4000), **{QUICK}, jobs=1, out=
     with subprocess.Popen([sys.executable, "-c", script, tmp_path]) as run:
         while len(list(tmp_path.glob("cells/*.json"))) < 3 and run.poll() is None:
             time.sleep(0.005)
-        run.kill()
+        run.send_signal(signal.SIGSTOP)
+        try:
+            with pytest.raises(InputError, match="another study is writing"):
+                studies.sparsity(data, "baseline", jobs=1, out=tmp_path)
+        finally:
+            run.kill()
     done = {path: path.stat().st_mtime_ns for path in tmp_path.glob("cells/*.json")}
     assert 3 <= len(done) < 24
     resumed = studies.sparsity(data, **QUICK, jobs=2, out=tmp_path)
@@ -129,6 +135,27 @@ def test_a_folder_never_mixes_studies(data, tmp_path):
     (tmp_path / "results.csv").write_text("mine")
     with pytest.raises(InputError, match="not this study's"):
         studies.sparsity(data, "baseline", **options | {"out": tmp_path})
+
+
+def test_a_running_study_keeps_other_writers_out_of_its_folder(data, serial, tmp_path):
+    options = {"densities": [0.1], "repeats": 1, "jobs": 1, "out": tmp_path}
+    refusals = []
+
+    class Intruding(Spy):
+        def fit(self, train):
+            for write in (lambda: studies.sparsity(data, "baseline", **options), lambda: serial.save(tmp_path)):
+                with pytest.raises(InputError, match="another study is writing") as refusal:
+                    write()
+                refusals.append(refusal)
+            super().fit(train)
+
+    studies.sparsity(data.without(*data.feature_columns), {"first": Intruding}, **options)
+    assert len(refusals) == 2
+    finished = studies.load_study(tmp_path)
+    assert finished.models == ["first"]
+    finished.save(tmp_path)
+    with pytest.raises(InputError, match="holds a study of other data"):
+        serial.save(tmp_path)
 
 
 def test_changing_test_ratings_changes_no_prediction(data):
