@@ -108,14 +108,9 @@ def sampled():
 
 
 def gowalla(validate=False):
-    rows = [
-        (int(user), int(item), part == "test")
-        for part in ("train", "test")
-        for user, *items in map(str.split, path(f"gowalla/{part}.txt").read_text().splitlines())
-        for item in items
-    ]
-    frame = pd.DataFrame(rows, columns=["user", "item", "is_test"])
-    return _random_split(recsys.Dataset(frame[["user", "item"]]), frame["is_test"], validate, n=20)
+    train, test = (recsys.load(path(f"gowalla/{part}.txt")).frame for part in ("train", "test"))
+    data = recsys.Dataset(pd.concat([train, test]))
+    return _random_split(data, np.arange(len(data)) >= len(train), validate, n=20)
 
 
 def journey(validate=False, *, repeats=False, sides=True):

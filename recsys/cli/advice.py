@@ -10,10 +10,16 @@ from recsys.cli.settings import flag
 Rewording = dict[str, str | Callable[[re.Match[str]], str]]  # patterns, and what takes their place
 
 _CHOICE = r"\b(solver|likelihood|monitor|order)='(\w+)'"
+_OPTIONS_TO_SET = (
+    "date_format|decimal|encoding|separator|format|sheet|hash_size|not_rated|drop_incomplete|"
+    "users_key|users_sheet|items_key|items_sheet"
+)
 
 _EVERYWHERE: Rewording = {
-    r"\bset (date_format|decimal|encoding|sheet|hash_size)\b": lambda found: f"set {flag(found[1])}",
+    rf"\bset ({_OPTIONS_TO_SET})\b": lambda found: f"set {flag(found[1])}",
     r"\bthe (user|item|target|time) option\b": r"the --\1 option",
+    r"\bthe (users|items|weight|tag|context|groups) option\b": r"the --\1 option",
+    r"^(\w+) has no effect without (users|items)$": lambda found: f"{flag(found[1])} needs --{found[2]}",
     r"\bset (header|quoted) to false": r"add --no-\1",
     r"\bset exclude_seen=False, .* as exclude$": r"add --include-seen, and give the items to leave out as --exclude",
     r"\bexclude_seen=False keeps\b": "--include-seen keeps",

@@ -77,7 +77,9 @@ def _separator(ctx: Any, param: Any, text: str | None) -> str | None:
 
 # Options of `recsys.load`: those about the file, and those about the roles of its columns.
 _FILE = {
-    "format": click.option("--format", help="table, libfm, libffm, criteo, avazu or tags; by default recognised."),
+    "format": click.option(
+        "--format", help="table, adjacency, libfm, libffm, criteo, avazu or tags; by default recognised."
+    ),
     "separator": click.option(
         "--separator",
         "--sep",
@@ -91,7 +93,11 @@ _FILE = {
     "decimal": click.option("--decimal", help="The decimal mark, where 1,234 leaves doubt."),
     "date_format": click.option("--date-format", help="Such as %d/%m/%Y, where 01/02/2020 leaves doubt."),
     "users": click.option("--users", metavar="FILE", help="A table of the users' features."),
+    "users_key": click.option("--users-key", metavar="COLUMN", help="The column of ids in --users."),
+    "users_sheet": click.option("--users-sheet", metavar="SHEET", help="The sheet of --users, if it has several."),
     "items": click.option("--items", metavar="FILE", help="A table of the items' features and titles."),
+    "items_key": click.option("--items-key", metavar="COLUMN", help="The column of ids in --items."),
+    "items_sheet": click.option("--items-sheet", metavar="SHEET", help="The sheet of --items, if it has several."),
 }
 _ROLES = {
     **{
@@ -133,7 +139,7 @@ def _gathered(options: Mapping[str, Decorator]) -> Decorator:
     return decorate
 
 
-item_table_options = _gathered({name: _FILE[name] for name in ("items", "encoding")})
+item_table_options = _gathered({name: _FILE[name] for name in ("items", "items_key", "items_sheet", "encoding")})
 file_options = _gathered(_FILE)
 data_options = _gathered(_FILE | _ROLES)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
@@ -171,11 +177,10 @@ def file_part(reading: dict[str, Any]) -> dict[str, Any]:
 
 
 def side_tables(reading: dict[str, Any]) -> dict[str, Any]:
-    """Return the frames of --users and --items, for those that were given."""
-    from recsys.io.tables import read_side
+    """Return the tables of --users and --items, for those that were given."""
+    from recsys.io.sides import given_sides
 
-    sides = [side for side in ("users", "items") if side in reading]
-    return {side: read_side(reading[side], side, reading.get("encoding")) for side in sides}
+    return {side: table.table for side, table in given_sides(reading).items()}
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from recsys.data.loading import Stream
 from recsys.data.schema import Schema
 from recsys.encoding.chunks import ChunkEncoder
 from recsys.errors import InputError
-from recsys.io.tables import is_parquet
+from recsys.io.tables.parquet import hive_partitioning, is_parquet
 
 Result = TypeVar("Result")
 
@@ -72,7 +72,8 @@ def open_partitioned(data: Any) -> Partitioned:
     if isinstance(data, Stream):
         if not is_parquet(data.path):
             raise InputError(f"a cluster reads Parquet; make some with `recsys convert {data.path} OUT.parquet`")
-        return Partitioned(dask.dataframe.read_parquet(str(data.path.resolve())), data.roles)
+        folders = {"partitioning": hive_partitioning(data.path)}
+        return Partitioned(dask.dataframe.read_parquet(str(data.path.resolve()), dataset=folders), data.roles)
     return data if isinstance(data, Partitioned) else Partitioned(data, {})
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,18 +14,22 @@ import pandas as pd
 
 from recsys.data.dataset import Dataset
 from recsys.data.frames import is_path
-from recsys.data.schema import Schema
+from recsys.data.schema import Schema, Task
+from recsys.data.targets import checked_scale
 from recsys.errors import InputError, unknown
 from recsys.files import StrPath
-from recsys.io import layouts, sparse_text
+from recsys.io import cells, layouts, sparse_text
 from recsys.io.movielens import read_movielens
-from recsys.io.sources import FORMATS, RowsFile, find_rows, locate
-from recsys.io.tables import READING_OPTIONS, read_side, table_chunks
+from recsys.io.sides import SIDE_OPTIONS, SideTable, SideTableError, given_sides
+from recsys.io.sources import FORMATS, RowsFile, locate, open_rows
+from recsys.io.tables import READING_OPTIONS, table_chunks
 
 CHUNK_BYTES = 1 << 24
 
 _DATASET_OPTIONS = tuple(name for name in inspect.signature(Dataset).parameters if name != "frame")
-_OPTIONS = (*READING_OPTIONS, "format", "groups", *_DATASET_OPTIONS)
+_OPTIONS = (*READING_OPTIONS, *SIDE_OPTIONS, "format", "groups", *_DATASET_OPTIONS)
+# Sparse text has no columns for the other options to speak of. Those about spelling may be meant for a second file.
+_SPARSE_OPTIONS = (*READING_OPTIONS, "format", "groups", "name", "scale", "decimal", "date_format")
 
 
 class TableChunk(NamedTuple):
@@ -41,24 +46,41 @@ class ShownChunk(NamedTuple):
     data: Dataset
 
 
+def _require_columns(frame: pd.DataFrame) -> None:
+    """Refuse lines that no separator splits evenly, and which so make a single column of several words."""
+    if frame.shape[1] == 1 and cells.as_text(frame.iloc[:, 0]).str.contains(" ").any():
+        raise InputError(
+            "it has only one column; set separator, or if each line is a user and then their items, "
+            "set format to adjacency"
+        )
+
+
 def _first_dataset(table: layouts.Described, options: dict[str, Any]) -> Dataset:
     """Infer a schema from a file's first rows. The caller's options override what the layout says."""
+    _require_columns(table.frame)
     types = {**table.options.get("types", {}), **options.get("types", {})}
     merged: dict[str, Any] = {**table.options, **options, "types": types}
     return Dataset(table.frame, **merged)
 
 
-def _later_dataset(frame: pd.DataFrame, schema: Schema, options: dict[str, Any], labelled: bool | None) -> Dataset:
+def _later_dataset(table: layouts.Described, schema: Schema, options: dict[str, Any], labelled: bool | None) -> Dataset:
     """Read rows by a settled schema. This file may still spell its numbers and dates in its own way."""
     spelling = {name: options[name] for name in ("decimal", "date_format") if name in options}
+    options = table.options | options
     return Dataset.of_schema(
-        frame,
+        table.frame,
         replace(schema, **spelling),
         users=options.get("users"),
         items=options.get("items"),
         labelled=labelled,
         name=options["name"],
     )
+
+
+def _with_scale(data: Dataset, scale: Any) -> Dataset:
+    """Return sparse rows whose targets are ratings on a declared scale."""
+    schema = replace(data.schema, scale=checked_scale(scale), binary=False, task=Task.RATINGS)
+    return data.read_as(schema, labelled=None)
 
 
 @dataclass(frozen=True)
@@ -95,27 +117,29 @@ class Stream:
     def roles(self) -> dict[str, Any]:
         """The options that are arguments of `Dataset`, with any side tables read from their files."""
         roles = {name: value for name, value in self.options.items() if name in _DATASET_OPTIONS}
-        encoding = self.options.get("encoding")
-        quoted = self.options.get("quoted", True)
-        for side in ("users", "items"):
-            if is_path(roles.get(side)):
-                roles[side] = read_side(roles[side], side, encoding, quoted=quoted)
-        return roles
+        return roles | {side: table.table for side, table in given_sides(self.options).items()}
 
-    def _rows_file(self) -> RowsFile:
+    def _open(self) -> AbstractContextManager[RowsFile]:
         option = self.options.get
-        return find_rows(self.path, format=option("format"), separator=option("separator"), encoding=option("encoding"))
+        return open_rows(self.path, format=option("format"), separator=option("separator"), encoding=option("encoding"))
 
     def tables(self) -> Iterator[TableChunk]:
         """Yield the chunks of a table file, before their columns are given any roles."""
-        path, format = self._rows_file()
-        if format == "tags":
-            described = layouts.read_tags(path, self.reading)
+        with self._open() as file:
+            yield from self._tables(file)
+
+    def _tables(self, file: RowsFile) -> Iterator[TableChunk]:
+        if file.format == "tags":
+            described = layouts.read_tags(file.path, self.reading)
             yield TableChunk(described.frame, described)
             return
-        for frame in table_chunks(path, size=self.chunk_bytes, **self.reading):
-            format = format or layouts.recognise(frame)
-            yield TableChunk(frame, layouts.describe(frame, format))
+        files = {side: path for side, path in file.sides.items() if side not in self.options}
+        sides = {side: SideTable.of(path, side, self.options).table for side, path in files.items()}
+        layout = file.format
+        for frame in table_chunks(file.path, size=self.chunk_bytes, format=file.format, **self.reading):
+            layout = layout or layouts.recognise(frame)
+            described = layouts.describe(frame, layout)
+            yield TableChunk(frame, described._replace(options=described.options | sides))
 
     def chunks(self, schema: Schema | None = None, *, labelled: bool | None = True) -> Iterator[Dataset]:
         """Yield the rows as datasets, read as `schema` says or else as the first chunk suggests.
@@ -126,40 +150,54 @@ class Stream:
 
     def shown_chunks(self, schema: Schema | None = None, *, labelled: bool | None = True) -> Iterator[ShownChunk]:
         """Yield each of `chunks` together with its columns as they are in the file."""
-        path, format = self._rows_file()
-        if format in sparse_text.SHAPES:
-            yield from self._sparse_chunks(path, format, schema, labelled)
-        else:
-            yield from self._table_chunks(schema, labelled)
+        with self._open() as file:
+            if file.format in sparse_text.SHAPES:
+                yield from self._sparse_chunks(file.path, file.format, schema, labelled)
+            else:
+                yield from self._table_chunks(file, schema, labelled)
 
     def _sparse_chunks(
         self, path: Path, format: str, schema: Schema | None, labelled: bool | None
     ) -> Iterator[ShownChunk]:
+        unusable = [name for name in self.options if name not in _SPARSE_OPTIONS]
+        if unusable:
+            raise InputError(
+                f"{path} is {format} text, whose features are already numbered, so the {unusable[0]} option "
+                "cannot apply; leave it out, or give the rows as a table"
+            )
         groups: Any = self.options.get("groups")
         if is_path(groups):
             groups = sparse_text.read_groups(Path(groups))
         encoding = self.options.get("encoding")
         for rows in sparse_text.sparse_chunks(path, format, size=self.chunk_bytes, encoding=encoding):
             targets = None if np.isnan(rows.targets).any() else rows.targets
-            data = Dataset.from_sparse(rows.features, targets, groups=groups, name=path.name)
-            if schema is None:
-                schema = data.schema
-                yield ShownChunk(data.frame, data)
-            else:
+            data = Dataset.from_sparse(rows.features, targets, groups=groups, name=self.options.get("name", path.name))
+            if schema is not None:
                 yield ShownChunk(data.frame, data.read_as(schema, labelled=labelled))
+                continue
+            if "scale" in self.options:
+                data = _with_scale(data, self.options["scale"])
+            schema = data.schema
+            yield ShownChunk(data.frame, data)
 
-    def _table_chunks(self, schema: Schema | None, labelled: bool | None) -> Iterator[ShownChunk]:
+    def _table_chunks(self, file: RowsFile, schema: Schema | None, labelled: bool | None) -> Iterator[ShownChunk]:
+        if "groups" in self.options:
+            raise InputError(
+                f"{file.path} is a table, whose columns are its groups; the groups option is for libFM text"
+            )
         options = {"name": self.path.name, **self.roles}
         rows_before = 0
-        for shown, table in self.tables():
+        for shown, table in self._tables(file):
             try:
                 if schema is None:
                     data = _first_dataset(table, options)
                 else:
-                    data = _later_dataset(table.frame, schema, options, labelled)
+                    data = _later_dataset(table, schema, options, labelled)
+            except SideTableError:
+                raise
             except InputError as error:
                 place = f", in the rows after {rows_before:,}" if rows_before else ""
-                raise InputError(f"{self._rows_file().path}{place}: {error}") from None
+                raise InputError(f"{file.path}{place}: {error}") from None
             yield ShownChunk(shown, data)
             schema = data.schema
             rows_before += len(data)
@@ -180,13 +218,15 @@ def load(source: StrPath, **options: Any) -> Dataset:
     """Read a data set into memory.
 
     Args:
-        source: A MovieLens name such as "ml-100k", which is downloaded once; a MovieLens folder or
-            zip; a table, as delimited text, Parquet or xlsx; or libFM or libffm text. Text may be
-            compressed.
+        source: A MovieLens name such as "ml-100k", which is downloaded once; a data set's folder or
+            zip; a table, as delimited text, JSON, Parquet or a workbook; adjacency lists or Netflix
+            Prize files; or libFM or libffm text. Text may be compressed.
         **options: Any argument of `Dataset`, where `users` and `items` may be paths. Where the file
-            leaves doubt, also `format` ("table", "libfm", "libffm", "criteo", "avazu" or "tags"),
-            `separator`, `encoding`, `header` (whether there is one), `quoted` (whether double quotes
-            enclose cells) and `sheet`. For libFM text, `groups` is the file of its features' groups.
+            leaves doubt, also `format` ("table", "adjacency", "libfm", "libffm", "criteo", "avazu" or
+            "tags"), `separator`, `encoding`, `header` (whether there is one), `quoted` (whether double
+            quotes enclose cells) and `sheet`. `users_key` and `items_key` choose a side table's column
+            of ids, and `users_sheet` and `items_sheet` its sheet. For libFM text, `groups` is the file
+            of its features' groups.
 
     Returns:
         The dataset. MovieLens comes with its side tables and any published folds.

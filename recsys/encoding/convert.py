@@ -10,12 +10,13 @@ import numpy as np
 from recsys.data.catalog import Catalog
 from recsys.data.dataset import Dataset
 from recsys.data.schema import Task
+from recsys.data.targets import target_kind
 from recsys.encoding.encoder import Encoder, EncodingOptions
 from recsys.encoding.features import MatrixFeatures
 from recsys.errors import InputError
 from recsys.files import StrPath, write_text
 from recsys.io.matrix import INDEX_MASK
-from recsys.io.sources import sparse_format
+from recsys.io.signatures import sparse_format
 from recsys.io.sparse_text import write_rows
 from recsys.io.writing import write_table, writing
 from recsys.sparse import Sparse
@@ -55,6 +56,29 @@ def _targets(data: Dataset) -> np.ndarray | None:
     return data.y if data.is_labelled else None
 
 
+def _require_fit_for(format: str, data: Dataset) -> None:
+    """Refuse rows that would mean something else, or less, as libFM or libffm text."""
+    if data.schema.task is Task.TAGS:
+        raise InputError(f"{format} text needs a target for each row, but the data has tags; write a table instead")
+    weights = data.weights
+    if weights is not None and (weights != weights[:1]).any():
+        raise InputError(f"{format} text has no place for weights; write a table, or leave out the weight option")
+    targets = _targets(data)
+    if format == "libffm" and targets is not None and len(targets) and not target_kind(targets).binary:
+        raise InputError(
+            f"libffm takes every target above 0 for a click, but these run from {targets.min():g} to "
+            f"{targets.max():g}; write .libfm, which keeps ratings, or give a target of 0 and 1"
+        )
+
+
+def _write_as_table(data: Dataset, out: StrPath, *, numbers_features: bool) -> None:
+    if data.matrix is not None:
+        raise InputError("sparse rows can be written only as .libfm or .libffm")
+    if numbers_features:
+        raise InputError("a table has no numbered features to group, pool or hash; write .libfm or .libffm")
+    write_table(out, data.frame)
+
+
 def _group_lines(rows: _NumberedRows) -> str:
     """Return the text of a group file, whose line k holds the field of the feature with index k."""
     last_index = rows.indices.max(initial=-1)
@@ -86,12 +110,9 @@ def convert(
     """
     format = sparse_format(Path(out))
     if format is None:
-        if data.matrix is not None:
-            raise InputError("sparse rows can be written only as .libfm or .libffm")
-        write_table(out, data.frame)
+        _write_as_table(data, out, numbers_features=groups is not None or min_count > 1 or hash_size is not None)
         return
-    if data.schema.task is Task.TAGS:
-        raise InputError(f"{format} text needs a target for each row, but the data has tags; write a table instead")
+    _require_fit_for(format, data)
 
     options = EncodingOptions(blocks=False, min_count=min_count, hash_size=hash_size)
     rows = _numbered(data, data if like is None else like, options)

@@ -12,16 +12,21 @@ import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
-from recsys.io import cells
+from recsys.io import cells, text
 from recsys.io.tables import read_table
-from recsys.io.text import first_existing
 
 _CRITEO_COUNTS = [f"I{number}" for number in range(1, 14)]
 _CRITEO_CATEGORIES = [f"C{number}" for number in range(1, 27)]
 _CRITEO_FEATURES = [*_CRITEO_COUNTS, *_CRITEO_CATEGORIES]
 _CRITEO_NAMES = {len(names): names for names in (["click", *_CRITEO_FEATURES], _CRITEO_FEATURES)}  # by width
 _AVAZU_HALLMARKS = {"hour", "banner_pos", "site_id", "device_ip"}
-_HETREC_FILES = ("user_taggedartists.dat", "user_taggedmovies.dat", "user_taggedbookmarks.dat")
+HETREC_FILES = ("user_taggedartists.dat", "user_taggedmovies.dat", "user_taggedbookmarks.dat")
+_MOVIELENS_10M_TAGS = {
+    "separator": "::",
+    "header": False,
+    "quoted": False,
+    "names": ["user", "item", "tag", "timestamp"],
+}
 _SAMPLE_ROWS = 100
 
 
@@ -79,23 +84,9 @@ def describe(frame: pd.DataFrame, layout: str) -> Described:
     return Described(frame, {})
 
 
-def hetrec_tags(folder: Path) -> Path | None:
-    """Return the file of (user, item, tag) triples, if this is a HetRec 2011 folder."""
-    return first_existing(folder, _HETREC_FILES)
-
-
 def is_tag_file(path: Path) -> bool:
     """Return whether a file is named like HetRec's triples or MovieLens 10M's."""
-    return path.name.startswith("user_tagged") or path.name == "tags.dat"
-
-
-def _read_movielens_10m_tags(path: Path, reading: dict[str, Any]) -> pd.DataFrame:
-    options = {"separator": "::", "header": False, "quoted": False} | reading
-    frame = read_table(path, **options)
-    names = ["user", "item", "tag", "timestamp"]
-    if frame.shape[1] != len(names):
-        raise InputError(f"{path} has {frame.shape[1]} columns, where MovieLens's tags have {len(names)}")
-    return frame.set_axis(names, axis=1)
+    return path.name.startswith("user_tagged") or text.unpacked_name(path) == "tags.dat"
 
 
 def _hetrec_words(tag_ids: pd.Series, glossary: Path) -> np.ndarray:
@@ -109,8 +100,8 @@ def _hetrec_words(tag_ids: pd.Series, glossary: Path) -> np.ndarray:
 
 def read_tags(path: Path, reading: dict[str, Any]) -> Described:
     """Read the (user, item, tag) triples of a HetRec or MovieLens tag file, with the options of `read_table`."""
-    if path.name == "tags.dat":
-        return Described(_read_movielens_10m_tags(path, reading), {})
+    if text.unpacked_name(path) == "tags.dat":
+        return Described(read_table(path, **_MOVIELENS_10M_TAGS | reading), {})
     frame = read_table(path, **reading)
     if "tagID" not in frame:
         return Described(frame, {})

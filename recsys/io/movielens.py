@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import string
-import tempfile
-import zipfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -14,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from recsys.errors import InputError
+from recsys.io import zips
 from recsys.io.cells import LIST_SEPARATOR, as_text
-from recsys.io.tables import read_table
-from recsys.io.text import first_existing, readable
+from recsys.io.tables import read_side, read_table
+from recsys.io.text import first_existing
 
 RATING_FILES = ("u.data", "ratings.dat", "ratings.csv")
 _FILES = (*RATING_FILES, "u.user", "u.item", "users.dat", "movies.dat", "movies.csv")
@@ -32,6 +31,8 @@ _OCCUPATIONS = (
     "self-employed|technician/engineer|tradesman/craftsman|unemployed|writer"
 )
 _NO_GENRE = ["(no genres listed)", "unknown"]
+
+_OLDER_ENCODING = "latin-1"  # of 100K and 1M; 10M has the same names of files, in UTF-8
 
 _NUMBERED_FOLDS = 5
 _LETTERED_FOLD_ROWS = 10  # for each user
@@ -50,9 +51,9 @@ class MovieLens(NamedTuple):
     folds: dict[str, Fold]  # the published ones, by name
 
 
-def _read_columns(path: Path, separator: str, names: list[str], encoding: str = "latin-1") -> pd.DataFrame:
+def _read_columns(path: Path, separator: str, names: list[str]) -> pd.DataFrame:
     """Read the first columns of a file that has no header, under these names."""
-    frame = read_table(path, separator=separator, encoding=encoding, header=False, quoted=False)
+    frame = read_side(path, None, _OLDER_ENCODING, format="table", separator=separator, header=False, quoted=False)
     if frame.shape[1] < len(names):
         raise InputError(f"{path} has {frame.shape[1]} columns, where MovieLens has {len(names)}")
     return frame.iloc[:, : len(names)].set_axis(names, axis=1)
@@ -90,9 +91,7 @@ def _read_items(folder: Path) -> pd.DataFrame | None:
     if (folder / "u.item").exists():
         items = _read_100k_items(folder / "u.item")
     elif (folder / "movies.dat").exists():
-        # 1M, which has a user table, is in Latin-1, and 10M in UTF-8.
-        encoding = "latin-1" if (folder / "users.dat").exists() else "utf-8"
-        items = _read_columns(folder / "movies.dat", "::", ["item", "title", "genres"], encoding)
+        items = _read_columns(folder / "movies.dat", "::", ["item", "title", "genres"])
     elif (folder / "movies.csv").exists():
         items = read_table(folder / "movies.csv").rename(columns={"movieId": "item"})
         if not {"item", "title", "genres"} <= set(items):
@@ -145,22 +144,13 @@ def _read_folder(folder: Path, reading: dict[str, Any]) -> MovieLens | None:
     )
 
 
-def _members_to_read(archive: zipfile.ZipFile) -> list[str]:
-    """Return MovieLens's files in a zip. There are none without ratings, and a lone ratings.csv is just a table."""
-    members = [member for member in archive.namelist() if PurePosixPath(member).name in _FILES]
-    names = [PurePosixPath(member).name for member in members]
-    if set(names).isdisjoint(RATING_FILES) or names == ["ratings.csv"]:
-        return []
-    return members
-
-
 def _read_zip(path: Path, reading: dict[str, Any]) -> MovieLens | None:
-    with tempfile.TemporaryDirectory() as scratch:
-        with readable(path), zipfile.ZipFile(path) as archive:
-            folders = {Path(archive.extract(member, scratch)).parent for member in _members_to_read(archive)}
-        if len(folders) > 1:
-            raise InputError(f"{path} holds several data sets; unzip it, and give the folder to read")
-        found = _read_folder(folders.pop(), reading) if folders else None
+    """Read MovieLens's files in a zip. There are none without ratings, and a lone ratings.csv is just a table."""
+    members = zips.matching(zips.members(path), _FILES)
+    if not zips.matching(members, RATING_FILES) or [PurePosixPath(name).name for name in members] == ["ratings.csv"]:
+        return None
+    with zips.extracted(path, members) as folder:
+        found = _read_folder(folder, reading)
     return None if found is None else found._replace(name=path.stem)
 
 
@@ -169,8 +159,4 @@ def read_movielens(path: Path, reading: dict[str, Any]) -> MovieLens | None:
 
     `reading` holds options of `read_table`, for the file of ratings.
     """
-    if path.is_dir():
-        return _read_folder(path, reading)
-    if path.suffix.lower() == ".zip":
-        return _read_zip(path, reading)
-    return None
+    return _read_folder(path, reading) if path.is_dir() else _read_zip(path, reading)

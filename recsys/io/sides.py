@@ -37,7 +37,8 @@ class SideTable:
         key = None if chosen_key is None else str(chosen_key)
         sheet = options.get(f"{side}_sheet")
         if isinstance(table, str | os.PathLike):
-            frame = read_side(table, side, options.get("encoding"), sheet=sheet, quoted=options.get("quoted", True))
+            quoted = options.get("quoted")
+            frame = read_side(table, side, options.get("encoding"), format="table", sheet=sheet, quoted=quoted)
             return cls(frame, file=os.fspath(table), key=key)
         if sheet is not None:
             raise InputError(f"{side}_sheet needs the path of a workbook as {side}")

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
 from recsys.errors import InputError, unknown
 from recsys.files import StrPath
-from recsys.io import download, layouts, movielens, sparse_text, text
-from recsys.io.tables import is_parquet
+from recsys.io import download, layouts, movielens, signatures, text, zips
+from recsys.io.tables import container, is_parquet, netflix
 
-FORMATS = ("table", "libfm", "libffm", "criteo", "avazu", "tags")
+FORMATS = ("table", "libfm", "libffm", "criteo", "avazu", "tags", "adjacency")
 
-_SPARSE_ENDINGS = {
-    ".libfm": "libfm",
-    ".svm": "libfm",
-    ".svmlight": "libfm",
-    ".libsvm": "libfm",
-    ".ffm": "libffm",
-    ".libffm": "libffm",
-}
 _USUAL_FILES = (*movielens.RATING_FILES, "ratings.txt", "train.csv", "train.txt")
+_TAG_FILES = ("tags.csv", "tags.dat")
+_ATOMIC_ROWS = "*.inter"  # RecBole's
+_ATOMIC_SIDES = {"users": ".user", "items": ".item"}
 
 
 class RowsFile(NamedTuple):
@@ -29,11 +26,7 @@ class RowsFile(NamedTuple):
 
     path: Path
     format: str | None  # None for a table whose layout shows only once it is parsed
-
-
-def sparse_format(path: Path) -> str | None:
-    """Return "libfm" or "libffm" if a file's name says so."""
-    return _SPARSE_ENDINGS.get(text.ending(path))
+    sides: dict[str, Path]  # the tables of "users" and "items" that come with it
 
 
 def _find_by_name(name: str) -> Path | None:
@@ -60,28 +53,52 @@ def locate(source: StrPath) -> Path:
 
 
 def _tag_file(folder: Path) -> Path:
-    found = layouts.hetrec_tags(folder) or text.first_existing(folder, ("tags.csv", "tags.dat"))
-    return text.existing(found or folder / "tags.csv")
+    found = text.first_existing(folder, (*layouts.HETREC_FILES, *_TAG_FILES))
+    return text.existing(found or folder / _TAG_FILES[0])
 
 
-def _usual_file(folder: Path) -> Path:
-    found = text.first_existing(folder, _USUAL_FILES)
-    if found is None:
+def _in_folder(folder: Path, format: str | None) -> RowsFile:
+    if format == "tags" or text.first_existing(folder, layouts.HETREC_FILES):
+        return RowsFile(_tag_file(folder), "tags", sides={})
+    if usual := text.first_existing(folder, _USUAL_FILES):
+        return RowsFile(usual, format, sides={})
+    if netflix.files_in(folder):
+        return RowsFile(folder, format, sides={})
+    atomic = list(folder.glob(_ATOMIC_ROWS))
+    if len(atomic) != 1:
         raise InputError(f"{folder} holds none of {', '.join(_USUAL_FILES)}; give the path of the file to read")
-    return found
+    sides = {side: atomic[0].with_suffix(suffix) for side, suffix in _ATOMIC_SIDES.items()}
+    return RowsFile(atomic[0], format, {side: file for side, file in sides.items() if file.exists()})
 
 
-def find_rows(path: Path, *, format: str | None, separator: str | None, encoding: str | None) -> RowsFile:
-    """Find the rows in a file or a folder. Unless `format` is given, tell it from the name or the first lines."""
-    if path.is_dir() and not is_parquet(path):
-        if format == "tags" or layouts.hetrec_tags(path):
-            return RowsFile(_tag_file(path), "tags")
-        path = _usual_file(path)
-    if format:
-        return RowsFile(path, format)
-    if layouts.is_tag_file(path):
-        return RowsFile(path, "tags")
-    is_table = separator is not None or is_parquet(path) or path.suffix.lower().startswith(".xls")
-    if is_table:
-        return RowsFile(path, None)
-    return RowsFile(path, sparse_format(path) or sparse_text.recognise(text.head(path, encoding)))
+def _find_rows(path: Path, format: str | None, separator: str | None, encoding: str | None) -> RowsFile:
+    is_folder = path.is_dir() and not is_parquet(path)
+    found = _in_folder(path, format) if is_folder else RowsFile(path, format, sides={})
+    held = container(found.path, encoding)
+    if found.format:
+        return found
+    if layouts.is_tag_file(found.path):
+        return found._replace(format="tags")
+    if held != "text" or separator is not None:
+        return found
+    return found._replace(format=signatures.recognise_sparse(found.path, encoding))
+
+
+def _members_to_extract(path: Path, format: str | None) -> list[str]:
+    """Return the files that matter in a zip of a data set's folder. A zip of one file is read as it is."""
+    members = zips.members(path)
+    if format == "tags" or zips.matching(members, layouts.HETREC_FILES):
+        return zips.matching(members, (*layouts.HETREC_FILES, *_TAG_FILES))
+    if len(members) < 2:
+        return []
+    if zips.matching(members, [_ATOMIC_ROWS]):
+        return zips.matching(members, [_ATOMIC_ROWS, *(f"*{suffix}" for suffix in _ATOMIC_SIDES.values())])
+    return zips.matching(members, (*_USUAL_FILES, *netflix.FILE_PATTERNS))
+
+
+@contextmanager
+def open_rows(path: Path, *, format: str | None, separator: str | None, encoding: str | None) -> Iterator[RowsFile]:
+    """Find the rows in a file, a folder or a zip. Unless `format` is given, tell it from the file's name or start."""
+    members = _members_to_extract(path, format)
+    with zips.extracted(path, members) if members else nullcontext(path) as place:
+        yield _find_rows(place, format, separator, encoding)

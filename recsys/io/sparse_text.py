@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -15,20 +14,13 @@ import pyarrow.compute as pc
 from recsys.errors import InputError
 from recsys.io import text
 from recsys.io.matrix import FIELD_SHIFT, Matrix
+from recsys.io.signatures import without_comments
 from recsys.io.writing import as_lines, join
 from recsys.limits import MAX_TARGET
 from recsys.parallel import run, spans_by_cost, thread_count
 from recsys.sparse import Sparse
 
 SHAPES = {"libfm": "index:value", "libffm": "field:index:value"}  # of a feature, in each format
-
-_NUMBER = r"[-+.\deE]+"
-_NEXT_FEATURE_OR_END = r"(\s+\d+:|\s*$)"
-_LINE_STARTS = {
-    "libfm": re.compile(rf"\s*({_NUMBER}\s+)?(qid:\d+\s+)?\d+:{_NUMBER}{_NEXT_FEATURE_OR_END}"),
-    "libffm": re.compile(rf"\s*({_NUMBER}\s+)?\d+:\d+:{_NUMBER}{_NEXT_FEATURE_OR_END}"),
-}
-_FEATURELESS_LINE = re.compile(r"\s*[-+.\d]*\s*")
 
 _MAX_THREADS = 8
 _CHARACTERS_PER_TASK = 1 << 22
@@ -42,16 +34,6 @@ class SparseRows(NamedTuple):
 
     targets: np.ndarray  # (rows,) NaN for a row that has none
     features: Matrix
-
-
-def _without_comments(lines: str) -> Iterator[str]:
-    return (line.partition("#")[0] for line in lines.split("\n"))
-
-
-def recognise(head: str) -> str | None:
-    """Return "libfm" or "libffm", if the first line with features looks like one of them."""
-    first = next((line for line in _without_comments(head) if not _FEATURELESS_LINE.fullmatch(line)), "")
-    return next((format for format, pattern in _LINE_STARTS.items() if pattern.match(first)), None)
 
 
 def _count(raw: np.ndarray, character: str) -> int:
@@ -78,7 +60,7 @@ def _first_without_target(targets: np.ndarray) -> int | None:
 
 def _lines_above_row(lines: str, row: int) -> int:
     """Return how many lines come before a row, counting blank ones and comments."""
-    filled = [number for number, line in enumerate(_without_comments(lines)) if line.strip()]
+    filled = [number for number, line in enumerate(without_comments(lines)) if line.strip()]
     return filled[min(row, len(filled) - 1)]
 
 

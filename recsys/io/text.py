@@ -7,16 +7,17 @@ import codecs
 import gzip
 import io
 import lzma
+import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from recsys.errors import InputError
 from recsys.files import StrPath
-from recsys.limits import MAX_LINE, size_text
+from recsys.limits import MAX_LINE
 
 CHUNK_CHARACTERS = 1 << 24
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -25,6 +26,14 @@ DAMAGE = (EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplement
 _HEAD_CHARACTERS = 1 << 15
 _MAX_LINES_TO_CLOSE_QUOTE = 998  # beyond which the quote is taken to be stray
 _ZIP_ENCRYPTED = 0x1  # among a member's flags
+_SIGNATURE_BYTES = 10
+_PACKINGS = {  # how a file starts, by its usual ending
+    ".gz": rb"\x1f\x8b",
+    ".bz2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
+    ".xz": rb"\xfd7zXZ\x00",
+    ".zip": rb"PK(\x03\x04|\x05\x06)",
+}
+_WORKBOOK_PARTS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}  # of .xlsx, .xlsb and .ods, which are zips
 
 
 class EncodingError(InputError):
@@ -40,6 +49,10 @@ class Chunk(NamedTuple):
     def line_at(self, position: int) -> int:
         """Return the number of the line that holds this character, or of the first line if `position` is -1."""
         return self.first_line + self.text.count("\n", 0, max(position, 0))
+
+    def fault(self, path: Path, position: int, problem: str) -> InputError:
+        """Return the error for a problem at this character."""
+        return InputError(f"{path}, line {self.line_at(position)}: {problem}")
 
     def after_line(self, line: int) -> Chunk:
         """Return the part of the chunk that follows this line of the file."""
@@ -65,11 +78,14 @@ def first_existing(folder: Path, names: tuple[str, ...]) -> Path | None:
     return next((folder / name for name in names if (folder / name).exists()), None)
 
 
+def unpacked_name(path: Path) -> str:
+    """Return a file's name without the suffix of any compression."""
+    return path.stem if path.suffix.lower() in OPENERS else path.name
+
+
 def ending(path: Path) -> str:
     """Return a file's suffix in lower case, beneath any compression: ".csv" for `ratings.CSV.gz`."""
-    if path.suffix.lower() in OPENERS:
-        path = Path(path.stem)
-    return path.suffix.lower()
+    return Path(unpacked_name(path)).suffix.lower()
 
 
 @contextmanager
@@ -81,15 +97,29 @@ def readable(path: Path) -> Iterator[None]:
         raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
 
 
-def _only_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
-    """Return the one file in a zip, apart from those that macOS adds."""
+def packing(path: Path) -> str | None:
+    """Return ".gz", ".bz2", ".xz" or ".zip" if a file is packed so, whatever it is called. A workbook is not."""
+    with readable(path), path.open("rb") as file:
+        start = file.read(_SIGNATURE_BYTES)
+        found = next((suffix for suffix, signature in _PACKINGS.items() if re.match(signature, start)), None)
+        if found == ".zip" and _WORKBOOK_PARTS.intersection(zipfile.ZipFile(file).namelist()):
+            return None
+    return found
+
+
+def files_of(archive: zipfile.ZipFile, path: Path) -> list[zipfile.ZipInfo]:
+    """Return the files in a zip, apart from those that macOS adds."""
     files = [member for member in archive.infolist() if not member.is_dir()]
-    members = [member for member in files if not member.filename.startswith("__MACOSX/")]
+    if any(member.flag_bits & _ZIP_ENCRYPTED for member in files):
+        raise InputError(f"{path} is encrypted; unzip it first")
+    return [member for member in files if not member.filename.startswith("__MACOSX/")]
+
+
+def _only_member(archive: zipfile.ZipFile, path: Path) -> zipfile.ZipInfo:
+    members = files_of(archive, path)
     if len(members) != 1:
         listed = ", ".join(member.filename for member in members[:5])
         raise InputError(f"{path} holds {len(members)} files ({listed}); unzip it, and give the one to read")
-    if members[0].flag_bits & _ZIP_ENCRYPTED:
-        raise InputError(f"{path} is encrypted; unzip it first")
     return members[0]
 
 
@@ -108,54 +138,76 @@ def _not_text(path: Path, encoding: str | None, advice: str) -> EncodingError:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
-    """Open a text file for reading, and decompress it if its name says so."""
-    codec = _codec(encoding)
-    suffix = path.suffix.lower()
+def open_bytes(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file for reading, and unpack it if it is packed."""
+    packed = packing(path)
     with readable(path), ExitStack() as stack:
-        if suffix == ".zip":
+        if packed == ".zip":
             archive = stack.enter_context(zipfile.ZipFile(path))
-            raw = archive.open(_only_member(archive, path))
+            yield stack.enter_context(archive.open(_only_member(archive, path)))
         else:
-            raw = OPENERS.get(suffix, open)(path, "rb")
+            opener = OPENERS[packed] if packed else open
+            yield stack.enter_context(opener(path, "rb"))
+
+
+@contextmanager
+def open_text(path: Path, encoding: str | None) -> Iterator[IO[str]]:
+    """Open a text file for reading, and unpack it if it is packed."""
+    codec = _codec(encoding)
+    with open_bytes(path) as raw, io.TextIOWrapper(raw, codec) as file:
         try:
-            yield stack.enter_context(io.TextIOWrapper(raw, codec))
+            yield file
         except UnicodeError:
             raise _not_text(path, encoding, "(Windows saves 'cp1252' or 'utf-16')") from None
 
 
-def _rest_of_quoted_cell(file: IO[str], quote: str) -> str:
+def has_unpaired_quote(text: str) -> bool:
+    """Return whether a text has an odd number of double quotes."""
+    return text.count('"') % 2 == 1
+
+
+def _rest_of_quoted_cell(file: IO[str], ends_in_quotes: Callable[[str], bool]) -> str:
     """Read lines until one closes the quote that is open."""
     lines = []
     for _ in range(_MAX_LINES_TO_CLOSE_QUOTE):
         line = file.readline(MAX_LINE)
         lines.append(line)
-        if not line or line.count(quote) % 2:
+        if not line or not ends_in_quotes('"' + line):
             break
     return "".join(lines)
 
 
-def chunks(path: Path, encoding: str | None = None, size: int = CHUNK_CHARACTERS, quote: str = "") -> Iterator[Chunk]:
-    """Yield a file in chunks of about `size` characters. None ends within a line, or within a cell in `quote`s."""
+def chunks(
+    path: Path,
+    encoding: str | None = None,
+    size: int | None = None,
+    ends_in_quotes: Callable[[str], bool] | None = None,
+) -> Iterator[Chunk]:
+    """Yield a file in chunks of about `size` characters. None ends within a line, or where `ends_in_quotes`."""
     with open_text(path, encoding) as file:
         line = 1
-        while text := file.read(size):
+        while text := file.read(size or CHUNK_CHARACTERS):
             start_of_last_line = text.rfind("\n") + 1
             text += file.readline(MAX_LINE + 1)
-            if len(text) - start_of_last_line > MAX_LINE:
-                long_line = Chunk(line, text).line_at(start_of_last_line)
-                raise InputError(f"{path}, line {long_line}: longer than the limit of {size_text(MAX_LINE)}")
-            if quote and quote in text and text.count(quote) % 2:
-                text += _rest_of_quoted_cell(file, quote)
+            if len(text) - start_of_last_line - text.endswith("\n") > MAX_LINE:
+                problem = f"longer than the limit of {MAX_LINE >> 20} MiB"
+                raise Chunk(line, text).fault(path, start_of_last_line, problem)
+            if ends_in_quotes and ends_in_quotes(text):
+                text += _rest_of_quoted_cell(file, ends_in_quotes)
             yield Chunk(line, text)
             line += text.count("\n")
 
 
-def head(path: Path, encoding: str | None = None, quote: str = "") -> str:
-    """Return the first lines of a file, which are enough to tell its layout."""
-    first = next(chunks(path, encoding, _HEAD_CHARACTERS, quote), None)
-    if first is None:
-        return ""
-    if "\0" in first.text:
+def start(path: Path, encoding: str | None) -> str:
+    """Return the first characters of a file, however long its lines are."""
+    with open_text(path, encoding) as file:
+        characters = file.read(_HEAD_CHARACTERS)
+    if "\0" in characters:
         raise _not_text(path, encoding, "to 'utf-16'")
-    return first.text
+    return characters
+
+
+def head(path: Path, encoding: str | None = None) -> str:
+    """Return the first lines of a file, which are enough to tell its layout."""
+    first = next(chunks(path, encoding, _HEAD_CHARACTERS, has_unpaired_quote), None)
+    return "" if first is None else first.text

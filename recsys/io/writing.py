@@ -15,11 +15,14 @@ import pyarrow.compute as pc
 from recsys.errors import InputError
 from recsys.files import StrPath, replacing
 from recsys.io import cells, text
+from recsys.io.signatures import FOREIGN_ENDINGS, WORKBOOK_ENDINGS
 from recsys.io.tables import PARQUET
 from recsys.io.tables.dialect import FORMULA
+from recsys.io.tables.json_files import JSON_ENDINGS
 from recsys.parallel import run, spans, thread_count
 
 _NUMBER = r"^[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?$"
+_UNWRITTEN_ENDINGS = (".zip", *WORKBOOK_ENDINGS, *JSON_ENDINGS, *FOREIGN_ENDINGS)  # CSV would be misnamed so
 _ROWS_PER_TASK = 1 << 16
 _MAX_THREADS = 8
 _GZIP_LEVEL = 3  # favours speed over size
@@ -136,12 +139,11 @@ def writing(path: StrPath) -> Iterator[IO[bytes]]:
 
 def write_table(path: StrPath, frames: pd.DataFrame | Iterable[pd.DataFrame]) -> None:
     """Write a frame, or several with the same columns, as Parquet, TSV or CSV according to the file's name."""
-    suffix = Path(path).suffix
-    if suffix.lower() in (".xlsx", ".xls", ".zip"):
-        raise InputError(f"cannot write {suffix} files; name a .csv, .tsv, .csv.gz or .parquet file")
+    ending = text.ending(Path(path))
+    if ending in _UNWRITTEN_ENDINGS:
+        raise InputError(f"cannot write {ending} files; name a .csv, .tsv, .csv.gz or .parquet file")
     if isinstance(frames, pd.DataFrame):
         frames = [frames]
-    ending = text.ending(Path(path))
     with writing(path) as file:
         if ending in PARQUET:
             _write_parquet(file, frames)

@@ -15,10 +15,12 @@ from recsys.data.schema import ITEM, ROLES, Schema
 from recsys.errors import InputError
 from recsys.files import StrPath
 from recsys.io.names import find_column, is_headerless, usual_column
+from recsys.io.signatures import WORKBOOK_ENDINGS
 from recsys.io.tables import read_side
 from recsys.io.tables.header import SAMPLE_ROWS, TITLE_ROWS, NoTableError
+from recsys.io.tables.json_files import JSON_ENDINGS
 
-_FILE_ENDINGS = (".txt", ".csv", ".tsv", ".dat", ".list", ".json", ".parquet", ".xls", ".xlsx", ".gz", ".zip")
+_FILE_ENDINGS = (".txt", ".csv", ".tsv", ".dat", ".list", ".parquet", ".gz", ".zip", *JSON_ENDINGS, *WORKBOOK_ENDINGS)
 _SEPARATORS = (",", ";")
 _PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
 
@@ -86,9 +88,20 @@ def _whole_lines(path: StrPath, encoding: str | None) -> pd.Series | None:
     return lines[lines != ""].reset_index(drop=True)
 
 
+def _read_table(path: StrPath, encoding: str | None) -> pd.DataFrame:
+    """Read a file that has columns.
+
+    Ids that were typed over several lines look like adjacency lists, except that no item comes twice.
+    """
+    frame = as_frame(read_side(path, "items", encoding))
+    if list(frame.columns) == list(ROLES) and frame["item"].is_unique:
+        return as_frame(read_side(path, "items", encoding, format="table"))
+    return frame
+
+
 def _read_columns(path: StrPath, schema: Schema, catalog: Catalog, encoding: str | None) -> pd.DataFrame:
     """Read a table, and find its column of items by name or by position."""
-    frame = as_frame(read_side(path, "items", encoding))
+    frame = _read_table(path, encoding)
     if not is_headerless(frame.columns):
         if column_of(frame.columns, "item", schema):
             return frame

@@ -72,7 +72,35 @@ def test_each_layout_from_a_folder_a_zip_and_by_name(name, tmp_path, monkeypatch
                 ["F", "other", "other"],
             ]
     if name not in ("ml-100k", "ml-1m"):
-        assert recsys.load(folder, format="tags").frame["tag"].tolist() == ["dark, funny"]
+        for source in (folder, archive):
+            assert recsys.load(source, format="tags").frame["tag"].tolist() == ["dark, funny"]
+    assert next(recsys.stream(archive).chunks()).y.tolist() == [4, 3]
+
+
+def test_the_titles_of_1m_need_no_user_table(tmp_path):
+    folder, _ = make(tmp_path, "ml-1m")
+    (folder / "users.dat").unlink()
+    assert recsys.load(folder).items["title"].tolist() == ['Café "Noir (1995)']
+
+
+@pytest.mark.parametrize(
+    ("name", "header", "separator"), [("tags.dat", "", "::"), ("tags.csv", "user,item,tag,time", ",")]
+)
+def test_a_lone_no_break_space_is_a_tag(name, header, separator, tmp_path):
+    tags = ["dark", "\N{NO-BREAK SPACE}", "2001"]
+    lines = [header, *(separator.join(["1", "1", tag, "9"]) for tag in tags)]
+    (tmp_path / name).write_text("\n".join(lines), "utf-8")
+    data = recsys.load(tmp_path / name)
+    assert data.frame["tag"].tolist() == tags
+    assert len(recsys.MostUsedTags().fit(data).recommend_tags({"user": [1], "item": [1]}, n=5)) == 3
+
+
+def test_an_error_gives_its_place_in_the_zip(tmp_path):
+    folder, _ = make(tmp_path, "ml-32m")
+    (folder / "tags.csv").write_text("userId,movieId,tag\n1,1,a\n1,2,b\n1\n")
+    archive = shutil.make_archive(tmp_path / "broken", "zip", tmp_path, "ml-32m")
+    with pytest.raises(InputError, match=r"broken.zip/ml-32m/tags.csv, line 4"):
+        recsys.load(archive, format="tags")
 
 
 def test_hetrec_tags(tmp_path):
@@ -80,7 +108,9 @@ def test_hetrec_tags(tmp_path):
         "userID\tartistID\ttagID\tday\tmonth\tyear\n2\t52\t13\t1\t4\t2009\n"
     )
     (tmp_path / "tags.dat").write_bytes("tagID\ttagValue\n13\tespañol\n".encode("latin-1"))
-    assert recsys.load(tmp_path).frame.to_numpy().tolist() == [[2, 52, "español"]]
+    archive = shutil.make_archive(tmp_path.with_name("hetrec"), "zip", tmp_path)
+    for source in (tmp_path, archive):
+        assert recsys.load(source).frame.to_numpy().tolist() == [[2, 52, "español"]]
 
 
 @pytest.mark.parametrize("fold", ["u1", "u4", "ua", "ub"])

@@ -99,7 +99,8 @@ def test_numbers_parse_as_python_parses_them(value, layout):
     )
 )
 def test_what_is_written_reads_back(tmp_path, ending, X):
-    y, path = np.arange(6) / 3, tmp_path / f"rows.{ending}"
+    y = np.arange(6) % 2 if ending == "libffm" else np.arange(6) / 3
+    path = tmp_path / f"rows.{ending}"
     convert(Dataset.from_sparse(sparse.csr_array(X), y, groups=[0, 0, 1, 2, 2]), path)
     data = recsys.load(path)
     np.testing.assert_array_equal(dense(data, 5), X)
@@ -130,6 +131,44 @@ def test_scikit_learn_reads_a_converted_table_and_its_test_rows(ratings, tmp_pat
 def test_each_event_of_a_converted_log_has_the_target_one(name, lines, tmp_path):
     convert(Dataset(pd.DataFrame({"user": [1, 1, 2], "item": ["a", "b", "a"]})), tmp_path / name)
     assert (tmp_path / name).read_text().splitlines() == lines
+
+
+@pytest.mark.parametrize(
+    ("options", "out", "arguments", "message"),
+    [
+        ({}, "r.libffm", {}, "every target above 0 for a click, but these run from 1 to 5"),
+        ({"weight": "plays"}, "r.libfm", {}, "no place for weights"),
+        ({"weight": "plays", "target": False}, "r.libffm", {}, "no place for weights"),
+        ({}, "r.csv", {"hash_size": 8}, "no numbered features"),
+        ({}, "r.jsonl", {}, "cannot write .jsonl"),
+        ({}, "r.ods", {}, "cannot write .ods"),
+    ],
+)
+def test_convert_refuses_what_the_output_cannot_hold(options, out, arguments, message, tmp_path):
+    data = Dataset({"user": [1, 2], "item": [1, 1], "rating": [1, 5], "plays": [3, 1]}, **options)
+    with pytest.raises(InputError, match=message):
+        convert(data, tmp_path / out, **arguments)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_converted_table_keeps_its_weights(tmp_path):
+    convert(Dataset({"user": [1, 2], "item": [1, 1], "plays": [3, 1]}, weight="plays"), tmp_path / "r.csv")
+    assert recsys.load(tmp_path / "r.csv", weight="weight").weights.tolist() == [3, 1]
+
+
+@pytest.mark.parametrize("option", ["users", "items", "target", "weight", "context"])
+def test_sparse_text_refuses_options_about_columns(option, tmp_path):
+    with pytest.raises(InputError, match=f"libfm text.*the {option} option"):
+        load(tmp_path, "1 0:1\n5 1:1\n", **{option: "anything"})
+
+
+def test_sparse_text_takes_a_scale_and_is_no_table(tmp_path):
+    data = load(tmp_path, "1 0:1\n-1 1:1\n", scale=(-2, 2))
+    assert (data.y.tolist(), data.describe()["scale"]) == ([1, -1], [-2, 2])
+    with pytest.raises(InputError, match="libfm text, and not a table"):
+        Dataset(tmp_path / "rows.txt")
+    with pytest.raises(InputError, match="groups option is for libFM text"):
+        load(tmp_path, "user,item,rating\n1,1,5\n", groups=[0, 1])
 
 
 def test_sparse_rows_cannot_be_numbered_like_a_table(ratings, tmp_path):

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import re
-from contextlib import suppress
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
 from recsys.errors import InputError
+from recsys.io.tables import quotes
 from recsys.io.tables.header import SAMPLE_ROWS, TITLE_ROWS, Row, count_role_names, usual_width
 
 SEPARATORS = ("\t", "::", ";", ",", "|", " ")  # by preference, among those that fit equally well
@@ -19,6 +18,7 @@ FORMULA = r"[=+\-@\t\r]"  # starts what a spreadsheet would run; `write_table` p
 _STAND_IN = "\x1f"  # replaces a separator of several bytes, which parsers do not take
 _SPARE_SPACE = re.compile(r"  |^ | $", re.MULTILINE)
 _QUOTED_OR_SPACES = re.compile(r'("[^"\n]*")|^ +| +$|( ) +', re.MULTILINE)
+_JUDGED_CHARACTERS = 1 << 18  # so that a very long line is not split in every way
 
 # Spaces occur in any text, so as a separator they must split most rows alike, and they lose a close contest.
 _SPACE_MIN_SHARE = 0.7
@@ -45,7 +45,7 @@ class Dialect:
     """What separates the cells of a text, and what encloses them."""
 
     separator: str
-    quote: str  # empty if cells are never quoted
+    quoted: bool  # whether a double quote can enclose a cell
 
     @property
     def delimiter(self) -> str:
@@ -60,19 +60,18 @@ class Dialect:
             return text.replace(self.separator, self.delimiter)
         return text
 
+    def _rows(self, text: str) -> Iterator[Row]:
+        if self.quoted:
+            return quotes.rows(text, self.delimiter)
+        return (line.split(self.delimiter) for line in text.removesuffix("\n").split("\n"))
+
     def sample(self, head: str) -> Sample:
         """Return the first rows of a text."""
-        reader = csv.reader(
-            io.StringIO(self.prepare(head)),
-            delimiter=self.delimiter,
-            quotechar=self.quote or None,
-            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
-        )
         sample = Sample(rows=[], lines_above=[0])
-        with suppress(csv.Error):  # a cell is too long for this parser, and the rows before it tell the layout
-            for row in islice(reader, SAMPLE_ROWS):
-                sample.rows.append(row)
-                sample.lines_above.append(reader.line_num)
+        for row in islice(self._rows(self.prepare(head)), SAMPLE_ROWS):
+            lines = 1 + "".join(row).count("\n")
+            sample.rows.append(row)
+            sample.lines_above.append(sample.lines_above[-1] + lines)
         return sample
 
 
@@ -87,11 +86,11 @@ def _fit(dialect: Dialect, head: str) -> _Fit:
     return _Fit(has_columns and is_even, has_header and is_even, evenness=width.share - _SPACE_HANDICAP)
 
 
-def choose_dialect(head: str, separator: str | None, quote: str) -> Dialect:
+def choose_dialect(head: str, separator: str | None, quoted: bool) -> Dialect:
     """Return the dialect with the given separator, or else with the one that best splits the first lines."""
     if separator is None:
-        candidates = [Dialect(candidate, quote) for candidate in SEPARATORS]
-        return max(candidates, key=lambda dialect: _fit(dialect, head))
+        candidates = [Dialect(candidate, quoted) for candidate in SEPARATORS]
+        return max(candidates, key=lambda dialect: _fit(dialect, head[:_JUDGED_CHARACTERS]))
     if not separator or set(separator) & set('\n\r"\0'):
         raise InputError(f"{separator!r} cannot be a separator")
-    return Dialect(separator, quote)
+    return Dialect(separator, quoted)

@@ -16,6 +16,7 @@ SAMPLE_ROWS = 200  # enough to tell a table's layout
 TITLE_ROWS = 10  # a header is looked for within this many rows
 
 _ROLE_NAMES = set().union(*SPELLINGS.values()) - {"y"}  # "y" is as likely to be a cell that says yes
+_LONGEST_NAME = 100
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 _STARTS_WITH_NUMBER = re.compile(r"\s*[-+.]?\d")
 
@@ -47,7 +48,7 @@ def usual_width(rows: list[Row]) -> Width:
 
 def count_role_names(row: Row) -> int:
     """Return how many cells are a usual name of a role, such as "userId" or "rating"."""
-    return sum(plain(cell) in _ROLE_NAMES for cell in row)
+    return sum(plain(cell) in _ROLE_NAMES for cell in row if len(cell) <= _LONGEST_NAME)
 
 
 def is_unnamed(name: Any) -> bool:
@@ -66,7 +67,8 @@ def _is_title(row: Row, following: list[Row], width: int) -> bool:
     is_sparse_header = role_names > 0 and len(row) == width
     if filled == 1 and width > 1 and not _has_number(row) and not is_sparse_header:
         return True
-    header_follows = any(len(later) == width and count_role_names(later) for later in following)
+    header_widths = (width, width - 1)  # the rows alone may end in a separator
+    header_follows = any(len(later) in header_widths and count_role_names(later) for later in following)
     return header_follows and filled < width and role_names < 2
 
 
