@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -11,10 +10,8 @@ import pandas as pd
 from recsys.data.schema import KINDS
 from recsys.errors import InputError, unknown
 from recsys.io import cells
-from recsys.io.names import find_column, plain
+from recsys.io.names import find_column, is_code, is_free_text, plain
 
-_LABEL_NAME = re.compile(r"(title|url|link|description|summary|review|email)s?$|^(movie|item|product)?name$")
-_CODE_NAME = re.compile(r"((^|[\W_])(id|code|zip)|[a-z](Id|ID)|(?i:zipcode|postcode))$|[\W_](ID|Id|Code)$")
 _CODE_DIGITS = r"(?:0\d+|\d{16,})"  # a leading zero, or more digits than a float holds
 
 # A row id is distinct in nearly all of enough rows. If it is a number, it also leaves few gaps.
@@ -49,25 +46,24 @@ def _kind_of_text(column: pd.Series, decimal: str | None, date_format: str | Non
     return "category"
 
 
-def is_free_text(name: str) -> bool:
-    """Return whether a column's name says that it holds a title, a link or prose, which is no feature."""
-    return bool(_LABEL_NAME.search(plain(name)))
-
-
 def infer_kind(column: pd.Series, decimal: str | None, date_format: str | None) -> str:
     """Return the kind of feature that a column is, judging by its name and its values."""
     name = str(column.name)
-    if cells.has_lists(column):
-        return "multi"
     if is_free_text(name):
         return "label"
+    if cells.has_lists(column):
+        return "multi"
     if column.dtype.kind == "M":
         return "date"
-    if _CODE_NAME.search(name) or column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype):
+    if is_code(name) or column.dtype.kind == "b" or isinstance(column.dtype, pd.CategoricalDtype):
         return "category"
     if cells.is_numeric(column):
         return "number"
     return _kind_of_text(column, decimal, date_format)
+
+
+def _kind_of_chosen_label(column: pd.Series) -> str:
+    return "multi" if cells.has_lists(column) else "category"
 
 
 def _is_nearly_unique(column: pd.Series) -> bool:
@@ -112,7 +108,7 @@ class ColumnTyper:
             return self.declared[plain(column.name)]
         kind = infer_kind(column, self.decimal, self.date_format)
         if chosen:
-            return "category" if kind == "label" else kind
+            return _kind_of_chosen_label(column) if kind == "label" else kind
         if kind == "category" and _is_nearly_unique(column):
             return "label"
         if kind == "number" and not in_side_table and _is_counter(column):

@@ -12,11 +12,12 @@ import pandas as pd
 
 from recsys.data import splits, summary
 from recsys.data.conforming import conform, rows_to_read
-from recsys.data.frames import as_frame, side_table, with_columns
+from recsys.data.frames import as_frame, with_columns
 from recsys.data.inference import Declared, infer_schema
 from recsys.data.role_values import target_values
 from recsys.data.rows import Rows
 from recsys.data.schema import Schema
+from recsys.data.side_tables import side_table
 from recsys.data.targets import TargetKind, target_kind
 from recsys.errors import InputError, unknown
 from recsys.io.matrix import Matrix, is_scipy
@@ -177,8 +178,8 @@ class Dataset(Rows):
         kept = rows_to_read(as_frame(table), schema, labelled=labelled)
         data.frame = conform(kept.frame, schema, labelled=labelled)
         data.dropped = kept.dropped
-        data.users = None if users is None else side_table(users, "user", schema.roles.get("user"))
-        data.items = None if items is None else side_table(items, "item", schema.roles.get("item"))
+        data.users = side_table(users, "user", schema)
+        data.items = side_table(items, "item", schema)
         return data
 
     def read_as(self, schema: Schema, users: Any = None, items: Any = None, *, labelled: bool | None = True) -> Dataset:

@@ -9,12 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recsys.data.ids import Vocabulary
-from recsys.data.role_values import checked_ids
 from recsys.data.schema import Schema
 from recsys.errors import InputError, warn
 from recsys.io import cells
-from recsys.io.names import find_column, is_headerless, usual_column
+from recsys.io.names import is_headerless
 from recsys.io.tables import read_table
 
 # By the name of its class, since these lie above this module.
@@ -82,6 +80,13 @@ def with_columns(frame: pd.DataFrame, **columns: Any) -> pd.DataFrame:
     return frame
 
 
+def without_empty_end(frame: pd.DataFrame, width: int) -> pd.DataFrame:
+    """Drop the last columns beyond `width` while they are empty, as after a separator at the end of each row."""
+    while len(frame) and frame.shape[1] > width and frame.iloc[:, -1].isna().all():
+        frame = frame.iloc[:, :-1]
+    return frame
+
+
 def list_columns(names: Any) -> str:
     """Return the first few of a table's column names, for a message."""
     return ", ".join(names[:_LISTED_COLUMNS])
@@ -121,6 +126,7 @@ def _training_names(frame: pd.DataFrame, schema: Schema) -> list[str]:
 
 def with_training_names(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     """Give a table with no header the names of the training table. Warn unless the user and the item come first."""
+    frame = without_empty_end(frame, len(schema.columns))
     names = _training_names(frame, schema)
     pair = [schema.roles.get("user"), schema.roles.get("item")]
     ids = [name for name in schema.columns if name in pair]
@@ -135,42 +141,3 @@ def named_for_people(table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
         return table
     role_names = {name: schema.name(role) for role, name in schema.roles.items() if name.isdigit()}
     return with_training_names(table, schema).rename(columns=role_names)
-
-
-def _key_column(frame: pd.DataFrame, role: str, source: str | None) -> str:
-    """Return the column of a side table that holds the ids."""
-    if is_headerless(frame.columns):
-        return "0"
-    named_alike = find_column(frame.columns, source) if source else None
-    key = named_alike or usual_column(frame.columns, role) or find_column(frame.columns, "id")
-    if key is None:
-        raise missing_column(f"key column {source or role!r} that the {role} table needs", frame)
-    return key
-
-
-def _one_row_per_id(frame: pd.DataFrame, role: str) -> pd.DataFrame:
-    """Drop a side table's exact repeats, and refuse an id whose rows differ."""
-    try:
-        ids, codes = Vocabulary.learn(checked_ids(frame[role]))
-    except InputError as error:
-        raise InputError(f"{role} table, {error}") from None
-    if len(ids) == len(frame):
-        return frame
-    is_repeated_id = pd.Series(codes).duplicated().to_numpy()
-    is_repeated_row = frame.assign(**{role: codes}).apply(cells.as_text).duplicated().to_numpy()
-    cells.refuse_cells(frame[role], is_repeated_id & ~is_repeated_row, f"has two different rows in the {role} table")
-    return frame[~is_repeated_row].reset_index(drop=True)
-
-
-def side_table(table: Any, role: str, source: str | None) -> pd.DataFrame:
-    """Return a user or item table with one row for each id, and its key first under the name `role`.
-
-    `source` is what the rows call that column, and so the first name to look for.
-    """
-    frame = as_frame(table)
-    if frame.shape == (0, 0):
-        return pd.DataFrame({role: []})
-    key = _key_column(frame, role, source)
-    if key != role:
-        frame = frame.rename(columns={role: f"{role}_name", key: role})
-    return _one_row_per_id(frame[[role, *frame.columns.drop(role)]], role)

@@ -10,16 +10,13 @@ import pandas as pd
 
 from recsys.data.column_types import ColumnTyper, checked_types
 from recsys.data.dropping import Kept, checked_markers, drop_rows
-from recsys.data.frames import side_table
-from recsys.data.ids import Vocabulary
 from recsys.data.roles import assign_roles, has_rating_name, require_both_ids
 from recsys.data.schema import Schema
+from recsys.data.side_tables import KeyedTable, training_side_table
 from recsys.data.targets import TargetKind, checked_scale, infer_target
-from recsys.errors import InputError, warn
+from recsys.errors import InputError
 from recsys.io import cells
 from recsys.io.names import is_headerless, named_column
-
-_SAMPLE_ROWS = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,26 +59,14 @@ def _kept_rows(frame: pd.DataFrame, roles: dict[str, str], markers: list[str], d
     return drop_rows(frame, roles, not_rated=markers, incomplete=drop_incomplete)
 
 
-def _warn_if_unrelated(ids: pd.Series, side: pd.DataFrame, role: str) -> None:
-    """Warn of a side table that describes none of the ids in the rows."""
-    described = Vocabulary.learn(side[role])[0]
-    if not len(described) or not len(ids):
-        return
-    for rows in (ids[:_SAMPLE_ROWS], ids):  # the first rows nearly always settle it
-        if (described.find(rows) >= 0).any():
-            return
-    warn(f"none of the {role}s in the rows is in the {role} table, whose first id is {described.keys[0]!r}")
-
-
-def _checked_sides(frame: pd.DataFrame, roles: dict[str, str], tables: Mapping[str, Any]) -> dict[str, pd.DataFrame]:
+def _checked_sides(frame: pd.DataFrame, roles: dict[str, str], tables: Mapping[str, Any]) -> dict[str, KeyedTable]:
     sides = {}
     for role, table in tables.items():
         if table is None:
             continue
         if role not in roles:
             raise InputError(f"a {role} table needs a {role} column in the rows; name it with the {role} option")
-        sides[role] = side_table(table, role, roles[role])
-        _warn_if_unrelated(frame[roles[role]], sides[role], role)
+        sides[role] = training_side_table(table, role, frame[roles[role]])
     return sides
 
 
@@ -143,7 +128,7 @@ def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: 
     kept = _kept_rows(frame, roles, markers, declared.drop_incomplete)
     frame = kept.frame
     sides = _checked_sides(frame, roles, side_tables)
-    types = checked_types(declared.types, [frame, *sides.values()])
+    types = checked_types(declared.types, [frame, *(side.frame for side in sides.values())])
     target = _target_kind(frame, roles, declared)
     require_both_ids(frame, roles, declared.roles)
 
@@ -152,8 +137,9 @@ def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: 
     use_all = declared.context is None and _uses_every_column(roles, target)
     context = _sort_context(frame.drop(columns=list(roles.values())), typer, chosen, use_all=use_all)
     features = {"context": context.kinds}
-    for role, table in sides.items():
-        features[role] = {name: typer.kind(table[name], in_side_table=True) for name in table.columns.drop(role)}
+    for role, (table, _, source) in sides.items():
+        with source.blamed():
+            features[role] = {name: typer.kind(table[name], in_side_table=True) for name in table.columns.drop(role)}
 
     schema = Schema(
         roles=roles,
@@ -161,6 +147,7 @@ def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: 
         binary=target.binary,
         negative=target.negative,
         features=features,
+        keys={role: side.key for role, side in sides.items()},
         left_out=context.left_out,
         scale=checked_scale(declared.scale),
         decimal=declared.decimal,
@@ -171,4 +158,4 @@ def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: 
     for role in roles:
         if schema.name(role) in context.kinds:
             raise InputError(f"rename the feature column {schema.name(role)!r}: that name is kept for the {role}")
-    return Inferred(schema, kept, sides)
+    return Inferred(schema, kept, {role: side.frame for role, side in sides.items()})

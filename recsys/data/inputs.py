@@ -69,6 +69,8 @@ def training_rows(data: Any, y: Any = None, weight: Any = None, users: Any = Non
     if is_stream(data):
         raise InputError("only MF, FM, FFM and Poly2 learn from a stream, by SGD; use recsys.load")
     if is_scipy(data):
+        if users is not None or items is not None:
+            raise InputError("sparse rows have no ids to join a side table by; leave out users and items")
         return Dataset.from_sparse(data, y, weight=weight)
 
     if isinstance(data, Dataset):

@@ -11,11 +11,11 @@ import pandas as pd
 
 from recsys.arrays import lookup
 from recsys.caching import PicklesFieldsOnly
-from recsys.data.column_types import infer_kind, is_free_text
+from recsys.data.column_types import infer_kind
 from recsys.data.ids import Vocabulary
 from recsys.data.schema import KINDS, Schema
 from recsys.io import cells
-from recsys.io.names import find_column, plain
+from recsys.io.names import find_column, is_free_text, plain
 from recsys.sparse import Sparse
 from recsys.storage.record import Contents, Record, numbered
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from recsys.data.frames import list_columns
+from recsys.data.frames import list_columns, without_empty_end
 from recsys.data.targets import SMALLEST_EPOCH_TIME
 from recsys.errors import InputError
 from recsys.io import cells
@@ -53,7 +53,7 @@ def _time_of_events(frame: pd.DataFrame, free: list[str]) -> str | None:
 
 
 def _roles_by_position(frame: pd.DataFrame, open_roles: list[str], context: list[str]) -> dict[str, str]:
-    columns = list(frame.columns)
+    columns = list(without_empty_end(frame, len(_POSITIONAL_LOG_ROLES)).columns)
     if len(columns) > len(_POSITIONAL_ROLES) and not context:
         raise InputError(
             f"the table has no header and {len(columns)} columns; name the target, user and item "

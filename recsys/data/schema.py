@@ -44,6 +44,7 @@ class Schema:
     columns: list[str]  # all of the caller's columns, in order
     binary: bool = False  # whether the target has only two outcomes
     features: dict[str, dict[str, str]] = field(default_factory=dict)  # for each table, its columns' kinds
+    keys: dict[str, str] = field(default_factory=dict)  # for each side table, the column that held the ids
     left_out: dict[str, str] = field(default_factory=dict)  # for each unused column, the reason
     scale: list[float] | None = None  # the lowest and the highest rating, if declared
     decimal: str | None = None
@@ -89,6 +90,7 @@ class Schema:
             columns=record.value("columns", list[str]),
             binary=record.value("binary", bool),
             features=record.value("features", dict[str, dict[str, str]]),
+            keys=record.value("keys", dict[str, str] | None) or {},
             left_out=record.value("left_out", dict[str, str]),
             scale=record.value("scale", list[float] | None),
             decimal=record.value("decimal", str | None),

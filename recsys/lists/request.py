@@ -12,10 +12,10 @@ import pandas as pd
 from recsys.arrays import lookup
 from recsys.data.catalog import Catalog
 from recsys.data.dataset import Dataset
-from recsys.data.frames import side_table
 from recsys.data.ids import Vocabulary
 from recsys.data.item_table import ItemTable
 from recsys.data.schema import ITEM, ROLES, USER, Schema
+from recsys.data.side_tables import side_table
 from recsys.errors import InputError, unknown, warn
 from recsys.io.cells import is_list
 from recsys.io.names import find_column
@@ -85,10 +85,6 @@ def _doubt_candidates(items: Entities, described: Vocabulary) -> None:
         warn(f"{len(unheard_of)} of the candidates, such as {unheard_of[0]!r}, are unknown to the model")
 
 
-def _side_rows(table: Any, role: str, schema: Schema) -> pd.DataFrame | None:
-    return None if table is None else side_table(table, role, schema.roles[role])
-
-
 def _without_rule_columns(table: pd.DataFrame | None, rules: tuple[Any, ...], schema: Schema) -> pd.DataFrame | None:
     """Return item rows without the columns that a rule names and no model learns from; None if that is all of them."""
     if table is None:
@@ -101,7 +97,7 @@ def _without_rule_columns(table: pd.DataFrame | None, rules: tuple[Any, ...], sc
 
 def _requested_users(ids: Any, known: Vocabulary, schema: Schema, side_rows: Any, candidates: Any) -> Entities:
     """Return the users that `ids` names; by default those of the side rows or the candidates, or every known one."""
-    table = _side_rows(side_rows, "user", schema)
+    table = side_table(side_rows, "user", schema)
     for source in (table, candidates):
         if ids is None and source is not None and "user" in source:
             ids = source["user"]
@@ -142,7 +138,7 @@ class Request:
         `rules` are `where` and `max_per`. Columns of `items` that only they read are kept from the model.
         """
         candidates = items_or_pairs(candidates, schema, catalog)
-        known, item_rows = catalog.ids[ITEM], _side_rows(items, "item", schema)
+        known, item_rows = catalog.ids[ITEM], side_table(items, "item", schema)
         features = _without_rule_columns(item_rows, rules, schema)
         if candidates is None:
             offered = Entities.of(known if item_rows is None else known.extend(item_rows["item"]), known, features)
