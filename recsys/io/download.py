@@ -8,6 +8,7 @@ from pathlib import Path
 
 from recsys.errors import InputError
 from recsys.io.text import first_existing
+from recsys.progress import quiet
 
 URL = "https://files.grouplens.org/datasets/movielens/{name}.zip"
 CHECKSUMS = {
@@ -42,10 +43,10 @@ def download(name: str) -> Path:
 
     url = URL.format(name=name)
     print(f"Downloading {name} from {url}; GroupLens's terms of use are in its README.", file=sys.stderr)
-    pooch.get_logger().setLevel("ERROR")
     downloader = pooch.HTTPDownloader(timeout=_TIMEOUT)
     try:
-        return Path(pooch.retrieve(url, CHECKSUMS[name], fname=cached.name, path=cache, downloader=downloader))
+        with quiet(pooch.get_logger()):
+            return Path(pooch.retrieve(url, CHECKSUMS[name], fname=cached.name, path=cache, downloader=downloader))
     except (OSError, ValueError) as error:
         reason = type(error).__name__ if isinstance(error, OSError) else "its checksum is not the known one"
         raise InputError(
