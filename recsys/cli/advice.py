@@ -18,11 +18,12 @@ _OPTIONS_TO_SET = (
 _EVERYWHERE: Rewording = {
     rf"\bset ({_OPTIONS_TO_SET})\b": lambda found: f"set {flag(found[1])}",
     r"\bthe (user|item|target|time) option\b": r"the --\1 option",
-    r"\bthe (users|items|weight|tag|context|groups) option\b": r"the --\1 option",
+    r"\bthe (users|items|weight|tag|context|groups|types|scale) option\b": r"the --\1 option",
     r"^(\w+) has no effect without (users|items)$": lambda found: f"{flag(found[1])} needs --{found[2]}",
     r"\bset (header|quoted) to false": r"add --no-\1",
     r"\bset exclude_seen=False, .* as exclude$": r"add --include-seen, and give the items to leave out as --exclude",
     r"\bexclude_seen=False keeps\b": "--include-seen keeps",
+    r"\b(time|weight)=False\b": r"--\1 none",
     r"\bpasses where=.*": "passes --where",
     r"\bhas min_ratings=(\d+) users": r"has the \1 users that --min-ratings asks for",
     r"^(where|max_per)(?= needs the item column)": lambda found: flag(found[1]),

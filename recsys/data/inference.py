@@ -16,7 +16,7 @@ from recsys.data.side_tables import KeyedTable, training_side_table
 from recsys.data.targets import TargetKind, checked_scale, infer_target
 from recsys.errors import InputError
 from recsys.io import cells
-from recsys.io.names import is_headerless, named_column
+from recsys.io.names import is_headerless, named_column, plain
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,6 +149,7 @@ def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: 
         features=features,
         keys={role: side.key for role, side in sides.items()},
         left_out=context.left_out,
+        named=[*chosen, *(name for role in sides for name in features[role] if plain(name) in types)],
         scale=checked_scale(declared.scale),
         decimal=declared.decimal,
         date_format=date_format,

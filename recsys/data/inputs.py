@@ -47,7 +47,7 @@ def _of_features_and_targets(X: pd.DataFrame, y: Any, users: Any, items: Any) ->
     roles = _roles_in_features(X)
     if "target" in X:
         raise InputError("X has a column called 'target' although y is given; drop or rename it")
-    return Dataset(
+    data = Dataset(
         with_columns(X, target=y),
         users,
         items,
@@ -57,6 +57,8 @@ def _of_features_and_targets(X: pd.DataFrame, y: Any, users: Any, items: Any) ->
         target="target",
         context=[name for name in X.columns if name not in roles.values()],
     )
+    data.schema = replace(data.schema, named=[])  # every column of X is a feature, but none was chosen by name
+    return data
 
 
 def training_rows(data: Any, y: Any = None, weight: Any = None, users: Any = None, items: Any = None) -> Dataset:

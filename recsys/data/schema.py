@@ -46,6 +46,7 @@ class Schema:
     features: dict[str, dict[str, str]] = field(default_factory=dict)  # for each table, its columns' kinds
     keys: dict[str, str] = field(default_factory=dict)  # for each side table, the column that held the ids
     left_out: dict[str, str] = field(default_factory=dict)  # for each unused column, the reason
+    named: list[str] = field(default_factory=list)  # the features that the caller chose by name
     scale: list[float] | None = None  # the lowest and the highest rating, if declared
     decimal: str | None = None
     date_format: str | None = None
@@ -92,6 +93,7 @@ class Schema:
             features=record.value("features", dict[str, dict[str, str]]),
             keys=record.value("keys", dict[str, str] | None) or {},
             left_out=record.value("left_out", dict[str, str]),
+            named=record.value("named", list[str] | None) or [],
             scale=record.value("scale", list[float] | None),
             decimal=record.value("decimal", str | None),
             date_format=record.value("date_format", str | None),

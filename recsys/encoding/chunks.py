@@ -17,6 +17,7 @@ from recsys.data.duplicates import entry_hashes, first_equal, recurs_by_chance
 from recsys.data.scale import Scale
 from recsys.data.schema import ITEM, USER, Task
 from recsys.encoding.encoder import Encoder
+from recsys.encoding.leaks import ClickSample
 from recsys.encoding.rows import Rows
 
 _LATEST_TIMES = 100_000  # as many as there can be validation rows
@@ -61,6 +62,7 @@ class ChunkSummary:
     weights: np.ndarray  # the total weight of each of `targets`
     squared_weight: float  # the sum of the rows' squared weights
     latest: np.ndarray  # the greatest times of a click log, ascending
+    clicks: ClickSample | None  # for the check of leaks
 
     @classmethod
     def of(cls, data: Dataset, encoder: Encoder) -> ChunkSummary | None:
@@ -82,6 +84,7 @@ class ChunkSummary:
             weights=weights,
             squared_weight=float(weight @ weight),
             latest=np.zeros(0) if seconds is None else _latest(seconds),
+            clicks=ClickSample.of(data, encoder),
         )
 
     def __add__(self, later: ChunkSummary) -> ChunkSummary:
@@ -94,6 +97,7 @@ class ChunkSummary:
             weights=np.append(self.weights, later.weights),
             squared_weight=self.squared_weight + later.squared_weight,
             latest=_latest(np.append(self.latest, later.latest)),
+            clicks=self.clicks + later.clicks if self.clicks and later.clicks else None,
         )
 
 

@@ -84,9 +84,9 @@ class Column:
         """Return a column that has its bins or its scale, but no features yet."""
         column = cls(name, kind, marks=np.zeros(0))
         if kind == "real":
-            return replace(column, marks=numeric.mean_and_deviation(column._numbers(frame, schema)))
+            return replace(column, marks=numeric.mean_and_deviation(column.numbers(frame, schema)))
         if kind in ("number", "date"):
-            return replace(column, marks=numeric.bin_edges(column._numbers(frame, schema)))
+            return replace(column, marks=numeric.bin_edges(column.numbers(frame, schema)))
         return column
 
     def __len__(self) -> int:
@@ -118,9 +118,9 @@ class Column:
         if self.kind == "category":
             codes, categories = _categories(frame[self.name])
             return Tokens.one_each(codes, categories.tolist())
-        return self._number_tokens(self._numbers(frame, schema))
+        return self._number_tokens(self.numbers(frame, schema))
 
-    def _numbers(self, frame: pd.DataFrame, schema: Schema) -> np.ndarray:
+    def numbers(self, frame: pd.DataFrame, schema: Schema) -> np.ndarray:
         """Return the cells as numbers, or as seconds since 1970, with NaN where they are missing."""
         if self.kind in CLOCK:
             return cells.seconds(frame["timestamp"]) if "timestamp" in frame else np.full(len(frame), np.nan)

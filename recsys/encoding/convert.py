@@ -7,21 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsys.arrays import distinct
 from recsys.data.catalog import Catalog
 from recsys.data.dataset import Dataset
 from recsys.data.schema import Task
 from recsys.data.targets import target_kind
 from recsys.encoding.encoder import Encoder, EncodingOptions
 from recsys.encoding.features import MatrixFeatures
+from recsys.encoding.leaks import ClickSample, refuse_leaks
 from recsys.errors import InputError
 from recsys.files import StrPath, write_text
 from recsys.io.matrix import INDEX_MASK
 from recsys.io.signatures import sparse_format
 from recsys.io.sparse_text import write_rows
 from recsys.io.writing import write_table, writing
+from recsys.limits import require_memory
 from recsys.sparse import Sparse
 
 _MOST_GROUP_LINES = 10**8
+_BYTES_PER_GROUP_LINE = 100  # while it is a Python string
 
 
 class _NumberedRows(NamedTuple):
@@ -32,10 +36,21 @@ class _NumberedRows(NamedTuple):
     fields: np.ndarray  # for each column of `entries`, its field
 
 
-def _numbered(data: Dataset, training: Dataset, options: EncodingOptions) -> _NumberedRows:
-    """Number the features as `training` does. Sparse rows keep their own numbers, unless pooled or hashed."""
+def _require_room_for_groups(lines: int) -> None:
+    remedy = "set hash_size to renumber the features into fewer"
+    if lines > _MOST_GROUP_LINES:
+        raise InputError(f"a group file would need {lines:,} lines; {remedy}")
+    require_memory(_BYTES_PER_GROUP_LINE * lines, f"a group file of {lines:,} lines", remedy)
+
+
+def _numbered(data: Dataset, training: Dataset, options: EncodingOptions, *, keep_unused: bool) -> _NumberedRows:
+    """Number the features as `training` does. Sparse rows keep their own numbers, unless pooled or hashed.
+
+    `keep_unused` lists even the features that no row has, as a group file must.
+    """
     catalog = Catalog.learn(training) if training.has_pairs else None
     encoder, _, training_rows = Encoder.learn(training, catalog, options)
+    refuse_leaks(ClickSample.of(training), training.schema)  # once written, the columns have no names to choose by
     matrix = data.matrix
     if matrix is not None and options.hash_size is None and options.min_count == 1:
         fields = matrix.fields
@@ -45,8 +60,14 @@ def _numbered(data: Dataset, training: Dataset, options: EncodingOptions) -> _Nu
             fields = encoder.own.fields_of(matrix)
         return _NumberedRows(matrix.entries, indices=matrix.keys & INDEX_MASK, fields=fields)
     rows = training_rows if data is training else encoder.encode(data, catalog=None)
-    sizes = encoder.sizes
-    return _NumberedRows(rows.entries, indices=np.arange(sum(sizes)), fields=np.repeat(np.arange(len(sizes)), sizes))
+    ends = np.cumsum(encoder.sizes)
+    if keep_unused:
+        _require_room_for_groups(ends[-1])
+        entries, indices = rows.entries, np.arange(ends[-1])
+    else:
+        column, used = distinct(rows.entries.column)
+        entries, indices = rows.entries.renumber(column), used.astype(np.int64)
+    return _NumberedRows(entries, indices=indices, fields=np.searchsorted(ends, indices, "right"))
 
 
 def _targets(data: Dataset) -> np.ndarray | None:
@@ -82,8 +103,7 @@ def _write_as_table(data: Dataset, out: StrPath, *, numbers_features: bool) -> N
 def _group_lines(rows: _NumberedRows) -> str:
     """Return the text of a group file, whose line k holds the field of the feature with index k."""
     last_index = rows.indices.max(initial=-1)
-    if last_index > _MOST_GROUP_LINES:
-        raise InputError(f"a group file would need {last_index + 1:,} lines; set hash_size to renumber the features")
+    _require_room_for_groups(last_index + 1)
     field_by_index = np.zeros(last_index + 1, int)
     field_by_index[rows.indices] = rows.fields
     return "".join(f"{field}\n" for field in field_by_index.tolist())
@@ -115,7 +135,7 @@ def convert(
     _require_fit_for(format, data)
 
     options = EncodingOptions(blocks=False, min_count=min_count, hash_size=hash_size)
-    rows = _numbered(data, data if like is None else like, options)
+    rows = _numbered(data, data if like is None else like, options, keep_unused=groups is not None)
     group_lines = "" if groups is None else _group_lines(rows)  # first, so that a refusal leaves no file
     with writing(out) as file:
         write_rows(file, _targets(data), rows.entries, rows.indices, rows.fields if format == "libffm" else None)

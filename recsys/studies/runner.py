@@ -14,8 +14,9 @@ from typing import Any
 from recsys.data.dataset import Dataset
 from recsys.data.schema import Task
 from recsys.display import counted
+from recsys.encoding.leaks import ClickSample, refuse_leaks
 from recsys.errors import InputError, warn
-from recsys.evaluation.capabilities import is_recsys_model, only_ranks
+from recsys.evaluation.capabilities import is_recsys_model, only_ranks, uses_features
 from recsys.evaluation.jobs import run_jobs
 from recsys.evaluation.specs import ModelSpec
 from recsys.evaluation.tuning import require_tunable
@@ -117,6 +118,8 @@ def run_study(
     _ = data.y  # refuses rows that have no target
     for spec in specs:
         _check_model(spec, options)
+        if uses_features(spec.model, undeclared=False):
+            refuse_leaks(ClickSample.of(spec.view(data)), data.schema)
 
     # A round trip through JSON makes the settings equal to those that are read back from a folder.
     settings = json.loads(json.dumps({"seed": options.seed, **settings, "tune": options.tune}))

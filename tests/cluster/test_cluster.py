@@ -81,6 +81,16 @@ def test_clicks_match_one_machine(client, model, within):
     assert evaluate(model, test)["logloss"] == pytest.approx(here, abs=within)
 
 
+def test_a_column_that_gives_away_the_click_is_refused_across_partitions(client, clicks):
+    import dask.dataframe
+
+    frame = clicks[0].frame.assign(dwell=lambda rows: 7 * rows["click"]).sort_values("click")
+    table = dask.dataframe.from_pandas(frame, npartitions=8, sort=False)
+    with pytest.raises(recsys.InputError, match="'dwell' alone gives away"):
+        FFM().fit(table, client=client)
+    FFM(epochs=1, reg=0.01).fit(recsys.cluster.partitioned(table, context=["dwell"]), client=client)
+
+
 def test_ials_gives_the_same_vectors_as_one_machine(client, tmp_path):
     log = recsys.synthetic_events(100, 80, 2000)
     here = IALS(rank=8, epochs=2).fit(log)

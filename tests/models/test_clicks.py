@@ -4,7 +4,7 @@ import pytest
 from scipy import sparse
 
 import recsys
-from recsys import FFM, FM, PITF, Dataset, DataWarning, InputError, MostUsedTags, evaluate
+from recsys import FFM, FM, PITF, Dataset, InputError, MostUsedTags, evaluate
 from tests.reference import QUICK, WITH_FEATURES, pairwise_ffm
 
 
@@ -87,8 +87,6 @@ def test_logs_that_cannot_be_learned_from(clicks):
         FFM().fit(frame.drop(columns="click"))
     with pytest.raises(InputError, match="both outcomes"):
         FM().fit(frame.assign(click=1))
-    with pytest.warns(DataWarning, match="'dwell' alone gives away"):
-        FFM(epochs=1).fit(frame.assign(dwell=frame["click"] * (1 + frame.index % 50)))
 
 
 def test_pitf_beats_the_most_used_tags_and_follows_its_formula():

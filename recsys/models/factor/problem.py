@@ -15,7 +15,7 @@ from recsys.data.loading import Stream
 from recsys.data.schema import Task
 from recsys.encoding.chunks import ChunkEncoder, ChunkSummary
 from recsys.encoding.encoder import Encoder, EncodingOptions
-from recsys.encoding.leaks import warn_of_leaks
+from recsys.encoding.leaks import ClickSample, refuse_leaks
 from recsys.encoding.rows import Layout, Rows
 from recsys.errors import InputError
 from recsys.models.rows import require_both_outcomes
@@ -72,8 +72,7 @@ def in_memory(rows: IndexedRows, training: TrainingData, options: EncodingOption
     """Learn the features from these rows, and encode them."""
     encoder, layout, encoded = Encoder.learn(rows.data, training.catalog, options)
     encoded = replace(encoded, y=rows.y, weight=rows.weight)
-    if training.schema.binary:
-        warn_of_leaks(layout, encoded)
+    refuse_leaks(ClickSample.of(rows.data, encoder), training.schema)
     return Problem.of_encoded(training, encoder, layout, encoded, rows.data)
 
 
@@ -107,9 +106,7 @@ class StreamChunks:
 def _learn_from_first(inspect: Inspect, catalog: Catalog | None, data: Dataset) -> tuple[TrainingData, Encoder, float]:
     """Return the first chunk's summary, encoder and entries per row. `catalog` has all the ids, once they are known."""
     training, options = inspect(data)
-    encoder, layout, rows = Encoder.learn(data, catalog or training.catalog, options)
-    if data.schema.binary and catalog is None:
-        warn_of_leaks(layout, replace(rows, y=data.y))
+    encoder, _, rows = Encoder.learn(data, catalog or training.catalog, options)
     return replace(training, catalog=None), encoder, len(rows.entries.column) / len(data)
 
 
@@ -133,6 +130,7 @@ def in_chunks(chunks: Chunks, inspect: Inspect, seed: int) -> Problem:
     training, encoder, entries_per_row = chunks.first(partial(_learn_from_first, inspect, None))
     summary = _summarise_chunks(chunks, encoder)
     require_both_outcomes(training.schema, summary.targets[summary.weights > 0])
+    refuse_leaks(summary.clicks, training.schema)
     unit_weight = summary.squared_weight / float(summary.weights.sum())
     training = replace(training, catalog=summary.catalog, scale=summary.scale, unit_weight=unit_weight)
 
