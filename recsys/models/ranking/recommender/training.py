@@ -26,7 +26,8 @@ OTHER = "other"  # unseen, and not on the shortlist
 SEEN = "seen"
 NEW = "new"  # known by its features alone
 
-# A small log is held out several times, until there are enough targets or the events have cost enough.
+# A small log is held out several times, until it has given enough examples or the events have cost enough.
+_ENOUGH_QUERIES = 4000
 _ENOUGH_TARGETS = 50_000
 _EVENT_BUDGET = 1_600_000
 _MOST_HOLDOUTS = 10
@@ -124,6 +125,7 @@ def train_blends(log: Log, rng: np.random.Generator, threads: int) -> Blends | N
     """Return the blends that holdouts of the log teach for its horizon, or None if nothing can be held out."""
     examples: dict[str, list[Examples]] = defaultdict(list)
     priors: Blends = {}
+    queries = 0
     targets = 0
     for number in range(min(math.ceil(_EVENT_BUDGET / len(log.histories.item)), _MOST_HOLDOUTS)):
         holdout = hold_out(log, number, rng)
@@ -135,9 +137,10 @@ def train_blends(log: Log, rng: np.random.Generator, threads: int) -> Blends | N
         for batch in run(partial(_examples, retriever, holdout), tasks, threads):
             for kind, each in batch.items():
                 examples[kind].append(each)
+        queries += len(holdout.queries)
         targets += len(holdout.targets.column)
         del retriever, holdout  # before the next ones are made
-        if targets >= _ENOUGH_TARGETS:
+        if queries >= _ENOUGH_QUERIES and targets >= _ENOUGH_TARGETS:
             break
     rngs = dict(zip(priors, rng.spawn(len(priors)), strict=True))
     trained = run(lambda kind: priors[kind].trained(examples[kind], rngs[kind]), priors, threads)
