@@ -87,6 +87,12 @@ def test_separators_at_the_ends_of_rows(separator, header, ends, tmp_path):
     assert frame.to_numpy().tolist() == rows
 
 
+@pytest.mark.parametrize(("row", "roles"), [("1,2,5,", 3), ("1,2,5,978300760,", 4)])
+def test_a_separator_at_the_end_and_no_header(row, roles, tmp_path):
+    (tmp_path / "r.csv").write_text(f"{row}\n" * 3)
+    assert list(recsys.load(tmp_path / "r.csv").frame) == ["user", "item", "rating", "timestamp"][:roles]
+
+
 @pytest.mark.parametrize(
     "content",
     [

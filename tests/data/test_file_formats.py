@@ -1,6 +1,7 @@
 """Workbooks, the layouts of published data sets, partitioned Parquet, and files that are no table at all."""
 
 import gzip
+import importlib
 import pickle
 import shutil
 import sqlite3
@@ -82,13 +83,14 @@ def test_every_kind_of_workbook_whatever_it_is_called(tmp_path):
         assert_rows(path, ROWS.to_numpy().tolist())
 
 
-def test_error_cells_are_missing_and_hidden_sheets_do_not_count():
+def test_error_cells_are_missing_and_hidden_sheets_and_notes_do_not_count():
     book = openpyxl.Workbook()
     for row in [["user", "item", "rating", "share"], [1, 1, 4, "#DIV/0!"], [1, 2, "#N/A", 0.5]]:
         book.active.append(row)
     lookup = book.create_sheet("Lookup")
     lookup.append(["a", "b"])
     lookup.sheet_state = "hidden"
+    book.create_sheet("Read me", 0).append(["Exported on Monday"])
     book.save("r.xlsx")
     assert read_table("r.xlsx")["share"].isna().tolist() == [True, False]
     with pytest.raises(InputError, match="row 2, column 'rating'"):
@@ -118,7 +120,10 @@ def test_atomic_files_keep_their_declared_types(tmp_path):
         assert data.schema.features["user"] == {"age": "number", "group": "category"}
         assert data.schema.features["item"] == {"movie_title": "label", "class": "multi"}
         assert data.items.iloc[0].tolist() == [1, "Toy Story", ["Comedy", "War"]]
-    assert recsys.FM(epochs=2).fit(data).predict("ml/ml.inter").shape == (2,)
+    assert len(recsys.load("ml/ml.inter", target="rating:float")) == 2
+    model = recsys.FM(epochs=2).fit(data)
+    write("more.inter", "user_id:token\titem_id:token\tnote\n1\t1\ta\n2\t2\tb\n")
+    np.testing.assert_array_equal(model.predict("more.inter"), model.predict(data))
 
 
 FILMS = {1: "1:\n50,3,2005-09-06\n51,5,2005-05-13\n", 2: "2:\n", 30: "30:\r\n50,4,2004-01-02\r\n\r\n7,1,2004-01-03"}
@@ -172,11 +177,20 @@ def test_gowalla(real):
 
 @pytest.mark.parametrize("users", [["007", "7", "a/b"], ["007", "7", "8"], [7, 8, 2**60]])
 def test_the_folders_of_partitioned_parquet_keep_their_ids(users):
-    from recsys.cluster.partitions import open_partitioned
-
     pd.DataFrame({"user": users, "item": 1, "rating": [1, 2, 3]}).to_parquet("parts", partition_cols=["user"])
-    for frame in [*frames_of("parts"), open_partitioned("parts").frame.compute(scheduler="sync")]:
+    for frame in frames_of("parts"):
         assert frame.sort_values("rating")["user"].tolist() == users
+    pytest.importorskip("dask")
+    on_workers = importlib.import_module("recsys.cluster").partitioned("parts").frame.compute(scheduler="sync")
+    assert on_workers.sort_values("rating")["user"].tolist() == users
+
+
+def test_nested_parquet_is_read_as_json_is():
+    items = pd.DataFrame({"style": [{"size": "S"}], "kinds": [[["a"], ["b"]]]}, pd.Index([10], name="item"))
+    items.to_parquet("items.parquet")
+    assert recsys.Dataset(ROWS, items="items.parquet").items.to_dict("records") == [
+        {"item": 10, "style.size": "S", "kinds": ["a", "b"]}
+    ]
 
 
 def test_other_formats_are_named():

@@ -36,7 +36,7 @@ _PARSING_ERRORS = (ValueError, SyntaxError, TypeError, RecursionError, MemoryErr
 
 def is_json(path: Path, start: str) -> bool:
     """Return whether a file that starts with this text is JSON."""
-    is_named_so = text.ending(path) in JSON_ENDINGS and start.lstrip().startswith(("{", "["))
+    is_named_so = text.ending(path) in JSON_ENDINGS and ("{" in start or "[" in start)
     return is_named_so or _JSON_START.match(start) is not None
 
 
@@ -79,13 +79,14 @@ class _JsonLines:
         """The types of the first objects, or None if Arrow cannot parse such objects."""
         if self._maps or self.parse is not json.loads:
             return None
-        fields = {name for record in self._sample for name in record}
+        fields = dict.fromkeys(name for record in self._sample for name in record)
         if len(fields) > MAX_FIELDS:
             return None
         try:
-            return pa.schema(pa.array(self._sample).type)
+            inferred = pa.array(self._sample).type
         except (pa.ArrowException, OverflowError, UnicodeError):
             return None
+        return pa.schema([inferred.field(name) for name in fields])  # some releases of Arrow sort them
 
     def _parsed_by_arrow(self, chunk: text.Chunk) -> pa.Table | None:
         """Return a chunk's objects, or None unless they all have the fields and the types of the first ones.
@@ -94,7 +95,8 @@ class _JsonLines:
         """
         import pyarrow.json
 
-        if self._schema is None:
+        has_null_line = "\nnull" in chunk.text or chunk.text.startswith("null")  # which Arrow may take for a row
+        if self._schema is None or has_null_line:
             return None
         content = arrow_buffer(chunk.text)
         try:

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from recsys.arrays import offsets
 from recsys.errors import InputError
@@ -82,7 +83,13 @@ def _require_few_fields(count: int) -> None:
         raise NotTabularError(f"its objects have more than {MAX_FIELDS:,} different fields; give each row the same few")
 
 
+def _is_flat(lists: pa.ChunkedArray) -> bool:
+    return not pa.types.is_nested(lists.type.value_type) and not pc.list_flatten(lists).null_count
+
+
 def _series(array: pa.Array | pa.ChunkedArray) -> pd.Series:
+    if pa.types.is_list(array.type) and _is_flat(array):
+        return pd.Series(array.to_pylist(), dtype=object)
     if pa.types.is_nested(array.type):
         return pd.Series([_cell(value) for value in array.to_pylist()], dtype=object)
     return array.to_pandas(types_mapper=_WITH_GAPS.get)
@@ -112,11 +119,26 @@ def of_records(records: list[Record], maps: frozenset[str]) -> pd.DataFrame:
     return pd.DataFrame({_valid(name): _column(values) for name, values in columns.items()}, index=range(len(records)))
 
 
-def of_arrow(table: pa.Table) -> pd.DataFrame:
-    """Return what `of_records` does, for objects that Arrow has parsed."""
+def _flattened(table: pa.Table) -> pa.Table:
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
+    return table
+
+
+def of_arrow(table: pa.Table) -> pd.DataFrame:
+    """Return what `of_records` does, for objects that Arrow has parsed."""
+    table = _flattened(table)
     return pd.DataFrame({name: _series(column) for name, column in zip(table.column_names, table.columns, strict=True)})
+
+
+def of_parquet(table: pa.Table) -> pd.DataFrame:
+    """Return a table with the types that it was saved with, and any nested fields as they would be from JSON."""
+    table = _flattened(table)
+    frame = table.to_pandas(integer_object_nulls=True)
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if pa.types.is_nested(getattr(column.type, "value_type", pa.null())):
+            frame[name] = _series(column).to_numpy()
+    return frame
 
 
 def field_names(frames: Iterable[pd.DataFrame]) -> list[str]:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from recsys.errors import InputError
 from recsys.io import signatures
+from recsys.io.tables.json_records import of_parquet
 from recsys.io.tables.text_columns import typed
 
 PARQUET = (".parquet", ".pq")
@@ -58,6 +59,6 @@ def read_parquet(path: Path, size: int | None) -> Iterator[pd.DataFrame]:
         else:
             chunks = [source.to_table()]
         for chunk in chunks:
-            yield chunk.to_pandas(integer_object_nulls=True)
+            yield of_parquet(pa.table(chunk))
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"cannot read {path} as Parquet: {error}") from None

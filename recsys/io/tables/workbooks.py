@@ -18,10 +18,6 @@ from recsys.io.tables.header import SAMPLE_ROWS, NoTableError, find_header
 from recsys.io.tables.text_columns import to_frame
 
 
-def _has_data(book: calamine.CalamineWorkbook, name: str) -> bool:
-    return book.get_sheet_by_name(name, load_merged_cells=False).height > 0
-
-
 def _choose_sheet(path: Path, book: calamine.CalamineWorkbook, wanted: str | None, side: str | None) -> str:
     """Return the name of the wanted sheet, or of a side table's usual one, or else of the only one that shows data."""
     sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
@@ -36,15 +32,17 @@ def _choose_sheet(path: Path, book: calamine.CalamineWorkbook, wanted: str | Non
     if len(names) == 1:
         return names[0]
 
-    filled = [sheet for sheet in sheets if _has_data(book, sheet.name)]
+    widths = {name: book.get_sheet_by_name(name, load_merged_cells=False).width for name in names}
+    filled = [sheet for sheet in sheets if widths[sheet.name]]
     if not filled:
         raise NoTableError(f"{path} holds no table")
-    shown = [sheet for sheet in filled if sheet.visible == calamine.SheetVisibleEnum.Visible] or filled
+    shown = [sheet.name for sheet in filled if sheet.visible == calamine.SheetVisibleEnum.Visible] or [filled[0].name]
+    if side is None:  # a single column holds notes, since rows need two
+        shown = [name for name in shown if widths[name] > 1] or shown
     if len(shown) > 1:
-        listed = ", ".join(sheet.name for sheet in shown)
         option = f"{side}_sheet" if side else "sheet"
-        raise InputError(f"{path} has {len(shown)} sheets with data ({listed}); set {option} to one")
-    return shown[0].name
+        raise InputError(f"{path} has {len(shown)} sheets with data ({', '.join(shown)}); set {option} to one")
+    return shown[0]
 
 
 def _read_cells(book: calamine.CalamineWorkbook, name: str) -> list[list[Any]]:
@@ -79,7 +77,10 @@ def read_workbook(path: Path, *, sheet: str | None, header: bool | None, side: s
     try:
         with calamine.CalamineWorkbook.from_filelike(content) as book:
             rows = _read_cells(book, _choose_sheet(path, book, sheet, side))
-    except calamine.CalamineError as error:
+    except BaseException as error:
+        # Some damage makes the library panic, which is no `Exception`, and whose class cannot be imported.
+        if not isinstance(error, calamine.CalamineError) and type(error).__name__ != "PanicException":
+            raise
         raise InputError(f"cannot read {path} as a workbook: {error}") from None
     every_column = (list(map(_as_text, column)) for column in zip(*rows, strict=True))
     columns = [column for column in every_column if any(column)]
