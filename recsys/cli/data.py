@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 import click
 
 from recsys.cli import options, output
+from recsys.errors import InputError
 from recsys.limits import MAX_FEATURES
 
 
@@ -70,17 +72,21 @@ def convert(
     """
     from recsys.data.loading import load, load_like
     from recsys.encoding.convert import convert as write
+    from recsys.io.signatures import sparse_format
 
     options.require_output(out, reading, data, like)
     options.require_output(write_groups, reading, data, like, out)
     if write_groups == out:
         raise click.BadParameter("the rows and the groups need different files")
+    if reading.keys() & {"users", "items"} and sparse_format(Path(out)) is None:
+        raise InputError(f"{out} would hold the rows without --users and --items; leave them out, or write .libfm")
     training = None if like is None else load(like, **reading)
     if training is None:
         rows = load(data, **reading)
     else:
         rows = load_like(data, training.schema, labelled=None, **options.file_part(reading))
     write(rows, out, like=training, groups=write_groups, min_count=min_count, hash_size=hash_size)
+    output.note_dropped(rows.dropped)
     if as_json:
         output.print_json({"file": out, "rows": len(rows)})
     else:

@@ -111,6 +111,7 @@ def compare(
     specs = None if models is None else model_specs(models)  # a misspelt name is refused before the data is read
     with options.cluster(scheduler) as client:
         rows = recsys.load(data, **reading)
+        output.note_dropped(rows.dropped)
         test_rows = None if test is None else load_like(test, rows.schema, labelled=True, **options.file_part(reading))
         table = recsys.compare(rows, specs, test=test_rows, folds=folds, by=by, top=top, seed=seed, client=client)
     about = f"{rows}\nTested on {table.attrs['split']}"

@@ -75,6 +75,10 @@ def _separator(ctx: Any, param: Any, text: str | None) -> str | None:
     return "\t" if text in ("\\t", "tab") else text
 
 
+def _markers(ctx: Any, param: Any, texts: tuple[str, ...]) -> list[str] | None:
+    return list(texts) or None
+
+
 # Options of `recsys.load`: those about the file, and those about the roles of its columns.
 _FILE = {
     "format": click.option(
@@ -98,6 +102,19 @@ _FILE = {
     "items": click.option("--items", metavar="FILE", help="A table of the items' features and titles."),
     "items_key": click.option("--items-key", metavar="COLUMN", help="The column of ids in --items."),
     "items_sheet": click.option("--items-sheet", metavar="SHEET", help="The sheet of --items, if it has several."),
+}
+# Rows to predict are never dropped, so these are only for rows with targets.
+_DROPPING = {
+    "not_rated": click.option(
+        "--not-rated",
+        multiple=True,
+        callback=_markers,
+        metavar="TARGET",
+        help="Drop the rows with this target, such as -1 or 99. May be repeated.",
+    ),
+    "drop_incomplete": click.option(
+        "--drop-incomplete", is_flag=True, default=None, help="Drop the rows that lack an id or the target."
+    ),
 }
 _ROLES = {
     **{
@@ -141,7 +158,8 @@ def _gathered(options: Mapping[str, Decorator]) -> Decorator:
 
 item_table_options = _gathered({name: _FILE[name] for name in ("items", "items_key", "items_sheet", "encoding")})
 file_options = _gathered(_FILE)
-data_options = _gathered(_FILE | _ROLES)
+labelled_file_options = _gathered(_FILE | _DROPPING)
+data_options = _gathered(_FILE | _DROPPING | _ROLES)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes the splits.")
@@ -173,14 +191,14 @@ def require_output(out: str | None, reading: dict[str, Any], *inputs: str | None
 
 def file_part(reading: dict[str, Any]) -> dict[str, Any]:
     """Return the options that also apply to a second file, which is read by the first one's roles."""
-    return {name: value for name, value in reading.items() if name in _FILE}
+    return {name: value for name, value in reading.items() if name in _FILE | _DROPPING}
 
 
 def side_tables(reading: dict[str, Any]) -> dict[str, Any]:
     """Return the tables of --users and --items, for those that were given."""
     from recsys.io.sides import given_sides
 
-    return {side: table.table for side, table in given_sides(reading).items()}
+    return given_sides(reading)
 
 
 @contextmanager

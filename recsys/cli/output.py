@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,12 @@ def note_left_out(left_out: dict[str, str]) -> None:
     """Say which columns of the data were not used, and why."""
     if left_out:
         note("Left out: " + ", ".join(f"{name} ({reason})" for name, reason in left_out.items()))
+
+
+def note_dropped(dropped: Mapping[str, int]) -> None:
+    """Say how many rows were dropped, and why."""
+    if dropped:
+        note("Dropped rows: " + ", ".join(f"{count:,} ({reason})" for reason, count in dropped.items()))
 
 
 def joined(names: Sequence[str], conjunction: str) -> str:

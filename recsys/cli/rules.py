@@ -103,7 +103,7 @@ class RuleReader:
     """Reads the options of one command by what its model knows, since an id or a value may itself hold a comma."""
 
     training: TrainingData
-    side_rows: pd.DataFrame | None  # those of --items
+    side_rows: Any  # those of --items
     encoding: str | None
     out: str | None  # the command's output, which must not be one of the files that are read
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from recsys.cli import options
+from recsys.cli import options, output
 from recsys.errors import InputError
 
 # What to do instead, for each method that a command calls and a model may lack.
@@ -40,6 +40,7 @@ def folded(model: Any, data: str | None, reading: dict[str, Any]) -> tuple[Any, 
     if data is None:
         return model.fold_in(None, **options.side_tables(reading)), 0
     rows = load_like(data, model.training_.schema, labelled=True, **reading)
+    output.note_dropped(rows.dropped)
     return model.fold_in(rows), len(rows)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -21,7 +22,7 @@ def _predicted_chunks(model: Any, rows: Stream, point: str, interval: float | No
     from recsys.data.frames import named_for_people
     from recsys.io.writing import with_prediction
 
-    schema = model.training_.schema
+    schema = replace(model.training_.schema, drop_incomplete=False)  # each row needs its answer
     scores_tags = saved.is_tag_model(model)  # the tag is then part of the question
     for shown, chunk in rows.shown_chunks(schema, labelled=scores_tags):
         predicted = model.predict(chunk) if scores_tags else model.predict(chunk, point)
@@ -144,7 +145,7 @@ def _show_measures(scores: dict[str, Any], lists: pd.DataFrame | None, as_json: 
 @options.order_option
 @click.option("--train", metavar="FILE", help="The training rows, if the model was streamed or keeps no times.")
 @click.option("--calibration", metavar="IMAGE", help="Plot observed against predicted probabilities.")
-@options.file_options
+@options.labelled_file_options
 @options.json_option
 def evaluate(
     model: str,
@@ -179,6 +180,7 @@ def evaluate(
     fitted = saved.load(model, needs="predict_proba" if calibration else None)
     schema = fitted.training_.schema
     test = load_like(data, schema, labelled=True, **reading)
+    output.note_dropped(test.dropped)
     has_list_options = include_seen or negatives or order or train
     if saved.is_tag_model(fitted):
         if has_list_options or len(top or ()) > 1:

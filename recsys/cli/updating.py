@@ -16,7 +16,7 @@ from recsys.display import counted
 @click.option(
     "-o", "--out", "--output", required=True, metavar="MODEL", help="The model file to write; it may be MODEL."
 )
-@options.file_options
+@options.labelled_file_options
 @options.json_option
 def fold_in(model: str, data: str | None, out: str, reading: dict[str, Any], as_json: bool) -> None:
     """Take in the rows of DATA, of new or known users and items, without training again.

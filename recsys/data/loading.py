@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.data.dataset import Dataset
+from recsys.data.dropping import checked_markers
 from recsys.data.frames import is_path
 from recsys.data.schema import Schema, Task
 from recsys.data.targets import checked_scale
@@ -29,7 +31,7 @@ CHUNK_BYTES = 1 << 24
 _DATASET_OPTIONS = tuple(name for name in inspect.signature(Dataset).parameters if name != "frame")
 _OPTIONS = (*READING_OPTIONS, *SIDE_OPTIONS, "format", "groups", *_DATASET_OPTIONS)
 # Sparse text has no columns for the other options to speak of. Those about spelling may be meant for a second file.
-_SPARSE_OPTIONS = (*READING_OPTIONS, "format", "groups", "name", "scale", "decimal", "date_format")
+_SPARSE_OPTIONS = (*READING_OPTIONS, "format", "groups", "name", "scale", "decimal", "date_format", "drop_incomplete")
 
 
 class TableChunk(NamedTuple):
@@ -66,6 +68,10 @@ def _first_dataset(table: layouts.Described, options: dict[str, Any]) -> Dataset
 def _later_dataset(table: layouts.Described, schema: Schema, options: dict[str, Any], labelled: bool | None) -> Dataset:
     """Read rows by a settled schema. This file may still spell its numbers and dates in its own way."""
     spelling = {name: options[name] for name in ("decimal", "date_format") if name in options}
+    if "not_rated" in options:
+        schema = replace(schema, not_rated=checked_markers(options["not_rated"]))
+    if "drop_incomplete" in options:
+        schema = replace(schema, drop_incomplete=bool(options["drop_incomplete"]))
     options = table.options | options
     return Dataset.of_schema(
         table.frame,
@@ -117,7 +123,16 @@ class Stream:
     def roles(self) -> dict[str, Any]:
         """The options that are arguments of `Dataset`, with any side tables read from their files."""
         roles = {name: value for name, value in self.options.items() if name in _DATASET_OPTIONS}
-        return roles | {side: table.table for side, table in given_sides(self.options).items()}
+        return roles | given_sides(self.options)
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        """How many rows are dropped for each reason. If any may be, the file is read to count them."""
+        counts: Counter[str] = Counter()
+        if "not_rated" in self.options or self.options.get("drop_incomplete"):
+            for chunk in self.chunks():
+                counts.update(chunk.dropped)
+        return dict(counts)
 
     def _open(self) -> AbstractContextManager[RowsFile]:
         option = self.options.get
@@ -134,7 +149,7 @@ class Stream:
             yield TableChunk(described.frame, described)
             return
         files = {side: path for side, path in file.sides.items() if side not in self.options}
-        sides = {side: SideTable.of(path, side, self.options).table for side, path in files.items()}
+        sides = {side: SideTable.of(path, side, self.options) for side, path in files.items()}
         layout = file.format
         for frame in table_chunks(file.path, size=self.chunk_bytes, format=file.format, **self.reading):
             layout = layout or layouts.recognise(frame)
@@ -200,7 +215,7 @@ class Stream:
                 raise InputError(f"{file.path}{place}: {error}") from None
             yield ShownChunk(shown, data)
             schema = data.schema
-            rows_before += len(data)
+            rows_before += len(shown)
 
 
 def _load_movielens(file: Stream) -> Dataset | None:
