@@ -64,6 +64,35 @@ def test_a_model_past_the_memory_cap_is_refused_before_allocating(files):
     assert "GB, but there is 6.0 GB of memory" in done.stderr
 
 
+@posix
+@pytest.mark.parametrize("cap", ["RLIMIT_AS", "RLIMIT_DATA"])
+def test_nothing_large_is_allocated_before_its_check(cap, tmp_path):
+    script = f"""
+import resource, numpy as np, pytest, recsys
+from recsys.encoding.convert import convert
+
+clicks = recsys.synthetic_clicks(600, 4, values=20)
+wide = recsys.Popular().fit(dict(user=np.arange(50_000), item=np.arange(50_000)))
+resource.setrlimit(resource.{cap}, (4 * 10**9,) * 2)
+for call in (
+    lambda: recsys.FM(hash_size=2**30).fit(clicks),
+    lambda: recsys.FFM(hash_size=2**30).fit(clicks),
+    lambda: recsys.Poly2(hash_size=2**30).partial_fit(clicks),
+    lambda: convert(clicks, "clicks.libfm", hash_size=10**8, groups="groups.txt"),
+    lambda: wide.recommend(n=50_000),
+    lambda: wide.similar_users(range(50_000), n=50_000),
+    lambda: recsys.synthetic(10**6, 10**6, 10**9),
+    lambda: recsys.synthetic_clicks(10**9),
+    lambda: recsys.studies.solvers(clicks, repeats=10**9),
+):
+    with pytest.raises(recsys.InputError, match="but there is 4.0 GB of memory"):
+        call()
+convert(clicks, "clicks.libffm", hash_size=2**30)
+"""
+    done = python(script, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.slow
 @posix
 def test_ctrl_c_stops_a_fit(files):

@@ -12,6 +12,7 @@ import pandas as pd
 
 from recsys.data.dataset import Dataset
 from recsys.errors import InputError
+from recsys.limits import require_memory
 from recsys.parallel import spans
 
 _GROUPS = np.array(list("ABCDE"))
@@ -34,6 +35,8 @@ _ROWS_PER_DRAW = 1 << 18
 
 _MEAN_CLICK_LOGIT = -1.3
 _TAGS_PER_POST = 3
+_BYTES_PER_ROW = 100  # at the peak
+_BYTES_PER_ENTITY = 250
 _TAG_RANK = 4
 
 
@@ -140,6 +143,12 @@ def _draw_ratings(
     return pd.DataFrame(columns, copy=False)
 
 
+def require_room(*, rows: int = 0, entities: int = 0, numbers: float = 0) -> None:
+    """Refuse to make so many rows, described users and items, and further float64s that they would not fit."""
+    size = _BYTES_PER_ROW * rows + _BYTES_PER_ENTITY * entities + 8 * numbers
+    require_memory(size, "making this data", "ask for less of it")
+
+
 def synthetic(
     users: int = 600,
     items: int = 400,
@@ -175,6 +184,7 @@ def synthetic(
     """
     if not (users > 0 and items > 0 and 0 < ratings <= users * items and rank > 0):
         raise InputError(f"cannot make {ratings:,} ratings of rank {rank} by {users:,} users of {items:,} items")
+    require_room(rows=ratings, entities=users + items, numbers=rank * (users + items))
     rng = np.random.default_rng(seed)
     user_table, user_features = _draw_users(rng, users)
     item_table, item_features = _draw_items(rng, items)
@@ -217,6 +227,7 @@ def synthetic_clicks(rows: int = 20_000, fields: int = 8, *, values: int = 1000,
     """
     if not (rows > 0 and fields > 1 and values > 1):
         raise InputError("synthetic clicks need at least 1 row, 2 fields and 2 values")
+    require_room(numbers=rows * (4 + fields / 2) + 4 * values)
     rng = np.random.default_rng(seed)
     sizes = rng.permutation(np.geomspace(min(4, values), values, fields).astype(int))
     codes = [power_law(rng, size, rows, exponent=1.3, offset=1.0).astype(np.int32) for size in sizes]
@@ -252,6 +263,7 @@ def synthetic_tags(users: int = 200, items: int = 300, posts: int = 5000, *, tag
     """
     if not (users > 0 and items > 0 and 0 < posts <= users * items and tags >= _TAGS_PER_POST):
         raise InputError(f"cannot make {posts:,} posts of {tags} tags by {users:,} users on {items:,} items")
+    require_room(rows=posts, numbers=tags * (3 * posts + users + items))
     rng = np.random.default_rng(seed)
     user, item = _draw_pairs(rng, users, items, posts)
     user_affinity = _draw_tag_affinities(rng, users, tags)

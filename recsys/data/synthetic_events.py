@@ -7,7 +7,7 @@ import pandas as pd
 
 from recsys.arrays import offsets
 from recsys.data.dataset import Dataset
-from recsys.data.synthetic import power_law
+from recsys.data.synthetic import power_law, require_room
 from recsys.errors import InputError
 
 _CATEGORIES = np.array(["Bakery", "Books", "Drinks", "Garden", "Music", "Pets", "Sports", "Toys"])
@@ -85,6 +85,7 @@ def synthetic_events(users: int = 600, items: int = 400, events: int = 20_000, *
     """
     if not (users > 0 and items > 0 and events > 0):
         raise InputError(f"cannot make {events:,} events of {users:,} users with {items:,} items")
+    require_room(rows=events, entities=users + items)
     rng = np.random.default_rng(seed)
     user_table, item_table = _draw_tables(rng, users, items)
     of_segment = np.searchsorted(_SEGMENTS, user_table["segment"].to_numpy(str))

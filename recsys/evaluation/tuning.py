@@ -25,12 +25,14 @@ from recsys.evaluation.defaults import (
 from recsys.evaluation.jobs import run_jobs
 from recsys.evaluation.measuring import fit_and_measure
 from recsys.evaluation.specs import model_spec
+from recsys.limits import require_memory
 from recsys.lists.selection import require_count
 from recsys.models.settings import SearchRange
 from recsys.parallel import spans
 from recsys.progress import quiet, track
 
 _BATCH = 4  # trials proposed at once, so that the result does not depend on where they run
+_BYTES_PER_TRIAL = 2000
 
 
 @dataclass(frozen=True)
@@ -172,6 +174,7 @@ def tune(
     data = training_rows(data)
     require_tunable(model)
     require_count(trials, "trials")
+    require_memory(_BYTES_PER_TRIAL * int(trials), f"the record of {trials:,} trials", "lower trials")
     top = list_length(data, top, [model])
     if top is None and metric in LIST_MEASURES:
         top = list_length(data, LIST_LENGTH)

@@ -19,7 +19,7 @@ from recsys.data.side_tables import side_table
 from recsys.errors import InputError, unknown, warn
 from recsys.io.cells import is_list
 from recsys.io.names import find_column
-from recsys.lists.given_ids import basket_ids, distinct_ids, items_or_pairs
+from recsys.lists.given_ids import basket_ids, distinct_ids, items_or_pairs, require_same_zeros
 from recsys.lists.item_rules import satisfying
 from recsys.sparse import Sparse
 
@@ -102,6 +102,8 @@ def _requested_users(ids: Any, known: Vocabulary, schema: Schema, side_rows: Any
         if ids is None and source is not None and "user" in source:
             ids = source["user"]
     users = Entities.of(known if ids is None else distinct_ids(ids, "user", schema), known, table)
+    new = users.ids.labels[users.index < 0]
+    require_same_zeros(new if table is None else new[Vocabulary.of(table["user"]).find(new) < 0], known, "user")
     if len(users) and users.index.max() < 0 and (alike := known.lookalike(users.ids.labels[0])):
         warn(f"the model knows the user {alike!r} but not {users.ids.keys[0]!r}, who is listed as a new user")
     return users

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from recsys.data.schema import ITEM
+from recsys.data.schema import ITEM, ROLES
 from recsys.errors import InputError, warn
 from recsys.kernels.top import strike_out
-from recsys.lists.given_ids import distinct_ids, items_or_pairs
+from recsys.lists.given_ids import distinct_ids, items_or_pairs, require_same_zeros
 from recsys.lists.item_rules import Caps
 from recsys.lists.request import Request
 from recsys.sparse import Sparse, distinct_pairs
@@ -36,6 +36,14 @@ def _excluded_for_everyone(request: Request, table: pd.DataFrame | None) -> np.n
     return found[found >= 0]
 
 
+def _require_recognisable(request: Request, excluded: pd.DataFrame) -> None:
+    """Refuse ids that would exclude nothing only because their leading zeros differ."""
+    for role, asked, known in zip(ROLES, request.sides, request.catalog.ids, strict=True):
+        if role in excluded:
+            strays = excluded[role][known.find(excluded[role]) < 0]
+            require_same_zeros(strays[asked.ids.find(strays) < 0], known, role)
+
+
 class Rules:
     """Strikes items from each user's list."""
 
@@ -51,6 +59,8 @@ class Rules:
         self.request = request
         self.exclude_seen = exclude_seen
         excluded = items_or_pairs(exclude, request.schema, catalog)
+        if excluded is not None:
+            _require_recognisable(request, excluded)
         self.excluded_for_everyone = _excluded_for_everyone(request, excluded)
         self.excluded_for_each = _pairs(request, excluded)
         self.own_candidates = _pairs(request, request.candidates)
@@ -59,6 +69,11 @@ class Rules:
         known = np.flatnonzero(request.items.index >= 0)
         self.position_of_item = np.full(catalog.shape[ITEM], -1, np.int32)
         self.position_of_item[request.items.index[known]] = known
+
+    def most_entries(self, n: int) -> int:
+        """Return a bound on the total length of all the lists, if each has up to `n` items."""
+        entries = len(self.request.users) * min(int(n), len(self.request.items))
+        return entries if self.own_candidates is None else min(entries, len(self.own_candidates.column))
 
     def apply(self, scores: np.ndarray, users: slice) -> None:
         """Set to -inf those of these users' (users, items) scores that may not be listed."""

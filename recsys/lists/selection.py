@@ -4,11 +4,20 @@ import numpy as np
 
 from recsys.errors import InputError
 from recsys.kernels.top import GROUPS, top
+from recsys.limits import require_memory
+
+_BYTES_PER_ENTRY = 100  # of a list, by the time that it is a row of a frame
 
 
 def require_count(n: object, name: str = "n") -> None:
     if isinstance(n, bool) or not isinstance(n, int | np.integer) or n < 1:
         raise InputError(f"{name} must be a whole number from 1, not {n!r}")
+
+
+def require_room(entries: int, name: str = "n") -> None:
+    """Refuse lists that may have so many entries in all that they would not fit in memory."""
+    what = f"a result of up to {entries:,} rows"
+    require_memory(_BYTES_PER_ENTRY * entries, what, f"lower {name}, or ask for fewer lists at a time")
 
 
 def best(scores: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:

@@ -16,13 +16,14 @@ import pandas as pd
 from recsys.arrays import lookup
 from recsys.data.catalog import Catalog
 from recsys.data.schema import ITEM, ROLES, USER
+from recsys.display import counted
 from recsys.errors import warn
 from recsys.kernels.votes import count_shared
 from recsys.lists.given_ids import distinct_ids
 from recsys.lists.request import Entities, Request
 from recsys.lists.rules import Rules
 from recsys.lists.scorer import Scorer
-from recsys.lists.selection import best, ranks, require_count
+from recsys.lists.selection import best, ranks, require_count, require_room
 from recsys.lists.top_n import top_n
 from recsys.parallel import spans
 
@@ -130,7 +131,8 @@ def _comparable(asked: Entities, side: int, described: np.ndarray | bool = False
     """Return the users or items that have training rows or are `described`, with a warning of any others."""
     is_comparable = (asked.index >= 0) | described
     if missing := asked.ids.labels[~is_comparable].tolist():
-        warn(f"nothing is similar to {len(missing)} unknown {ROLES[side]}s, such as {missing[0]!r}")
+        count = counted(len(missing), f"unknown {ROLES[side]}")
+        warn(f"nothing is similar to {count}, such as {missing[0]!r}")
     return asked.where(is_comparable)
 
 
@@ -161,6 +163,7 @@ def similar_users(catalog: Catalog, ids: Any, n: int, similarities: Similarities
     require_count(n)
     known = catalog.ids[USER]
     asked = _comparable(Entities.of(distinct_ids(ids, "user"), known, None), USER)
+    require_room(len(asked) * min(int(n), len(known)))
     parts = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
     for span in spans(len(asked), _CELLS_AT_ONCE // len(known)):
         scores = similarities.of_users(asked.index[span])

@@ -15,7 +15,7 @@ from recsys.lists.item_rules import Caps
 from recsys.lists.request import Request
 from recsys.lists.rules import Rules
 from recsys.lists.scorer import Scorer
-from recsys.lists.selection import ranks, require_count
+from recsys.lists.selection import ranks, require_count, require_room
 from recsys.parallel import run, serial_blas, spans
 from recsys.progress import track
 
@@ -96,6 +96,7 @@ class _Batch:
 def top_n(request: Request, scorer: Scorer, rules: Rules, n: int, *, threads: int) -> Listed:
     """Return each user's `n` best items."""
     require_count(n)
+    require_room(rules.most_entries(n))
     is_blank = _blank_items(request, scorer)
     width = max(len(request.items), request.catalog.shape[ITEM])  # a scorer may go by all the model's items
     batches = spans(len(request.users), scorer.cells // width) if len(request.items) else []

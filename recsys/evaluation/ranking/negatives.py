@@ -12,7 +12,7 @@ from recsys.data.frames import as_frame
 from recsys.data.schema import ROLES, Schema
 from recsys.errors import InputError
 from recsys.evaluation.ranking.truth import Truth
-from recsys.lists.selection import best, require_count
+from recsys.lists.selection import best, require_count, require_room
 from recsys.parallel import spans
 from recsys.sparse import Sparse, distinct_pairs
 
@@ -22,6 +22,7 @@ _CELLS_AT_ONCE = 1 << 20
 def _drawn(truth: Truth, relevant: Sparse, count: int, seed: int) -> Sparse:
     """Draw for each user `count` distinct items, or all there are, of the irrelevant ones that a list could offer."""
     require_count(count, "negatives")
+    require_room(len(truth.users) * min(int(count), truth.known_items), "negatives")
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"seed must be a whole number from 0, not {seed!r}")
     rng = np.random.default_rng(seed)
