@@ -44,7 +44,7 @@ def judged_text(lengths: Sequence[int], *, users: float, cold_users: float, cold
     text = f"Judged the top {joined([str(n) for n in lengths], 'and')} of {counted(users, 'user')}"
     if not cold_users and not cold_items:
         return text
-    return f"{text}; {cold_users:,.0f} of them, and {cold_items:,.0f} of the relevant items, have no training rows"
+    return f"{text}; {counted(cold_users, 'user')} and {counted(cold_items, 'relevant item')} have no training rows"
 
 
 def _plain(value: Any) -> Any:

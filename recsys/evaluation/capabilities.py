@@ -88,6 +88,14 @@ def uses_features(model: Any, *, undeclared: bool) -> bool:
     return bool(getattr(model, "uses_features", undeclared))
 
 
+def refuses_weights(model: Any, data: Dataset) -> bool:
+    """Return whether the rows have weights that differ, 0 aside, and the model says that it cannot use such."""
+    if data.weights is None or getattr(model, "uses_weights", True):
+        return False
+    weights = data.weights[data.weights > 0]
+    return bool((weights != weights[:1]).any())
+
+
 def uses_history(model: Any) -> bool:
     """Return whether the model has who rated what as features, which its `history` setting can switch off."""
     return has_setting(model, "history") and getattr(model, "uses_history", False)

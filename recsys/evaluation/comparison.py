@@ -14,7 +14,7 @@ from recsys.errors import InputError, warn
 from recsys.evaluation.defaults import Split, list_length, usual_models, usual_split
 from recsys.evaluation.jobs import run_jobs
 from recsys.evaluation.measuring import fit_and_measure
-from recsys.evaluation.specs import ModelSpec, model_specs
+from recsys.evaluation.specs import ModelSpec, model_specs, suited_specs
 from recsys.progress import track
 
 
@@ -94,7 +94,7 @@ def _run(data: Dataset, models: Any, splits: _Folds | list[Split], *, top: int |
         top = list_length(data, top, (spec.build() for spec in specs))
         return _measure_all(specs, _Plan(splits, top), client)
     top = list_length(data, top)
-    specs = model_specs(usual_models(data, by_lists=top is not None))
+    specs = suited_specs(usual_models(data, by_lists=top is not None), data)
     # Not every ranking model suits every size of catalogue, and the caller did not ask for any by name.
     return _measure_all(specs, _Plan(splits, top, skips_refusals=top is not None), client)
 
@@ -151,8 +151,8 @@ def compare(
     Args:
         data: A Dataset, a table or a file.
         models: Names such as "fm-als" or "mf:rank=8", models, or classes or functions that make one; in a list, or
-            in a dict by name. By default, the usual ones for the data's task. Of the usual ranking models, one that
-            cannot fit the data, as for want of memory, is left out with a warning.
+            in a dict by name. By default, the usual ones for the data's task. A usual model that cannot use the
+            weights, or that ranks and cannot fit the data, as for want of memory, is left out with a warning.
         test: Rows to test on. All of `data` then trains.
         folds: Cross-validate with this many folds, and average over them.
         by: A way to split, as in `Dataset.split`, or the name of a published fold.

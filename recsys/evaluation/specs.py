@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from recsys.data.dataset import Dataset
-from recsys.errors import InputError
-from recsys.evaluation.capabilities import is_model, is_recsys_class, is_recsys_model
+from recsys.errors import InputError, warn
+from recsys.evaluation.capabilities import is_model, is_recsys_class, is_recsys_model, refuses_weights
 from recsys.evaluation.identity import digest
 from recsys.models.base import Model
 from recsys.models.names import MODELS, build
@@ -128,3 +128,13 @@ def model_specs(models: Mapping[str, Any] | Iterable[Any] | Any) -> list[ModelSp
         if names.count(name) > 1:
             raise InputError(f"two models are called {name!r}; give them names, in a dict")
     return specs
+
+
+def suited_specs(names: Sequence[str], data: Dataset) -> list[ModelSpec]:
+    """Return those of the usual models that can use the rows' weights; or all, to give their error, if none can."""
+    specs = model_specs(names)
+    suited = [spec for spec in specs if not refuses_weights(spec.model, data)] or specs
+    left_out = [name for name in names if name not in {spec.name for spec in suited}]
+    if left_out:
+        warn(f"the models that cannot use weights are left out: {', '.join(left_out)}")
+    return suited

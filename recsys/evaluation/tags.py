@@ -7,18 +7,18 @@ from typing import Any
 import pandas as pd
 
 from recsys.data.ids import Vocabulary
-from recsys.errors import warn
+from recsys.errors import InputError
 from recsys.evaluation.capabilities import known_tags
 
 _POST = ["user", "item"]
 
 
-def _doubt_tags(model: Any, tags: pd.Series) -> None:
+def _require_known_tags(model: Any, tags: pd.Series) -> None:
     known = known_tags(model)
     if known is not None and (known.find(tags) < 0).all():
-        warn(
+        raise InputError(
             f"the model knows none of the test rows' tags, such as {str(tags.iloc[0])!r}; "
-            f"its own are like {known.keys[0]!r}"
+            f"its own are like {known.keys[0]!r}, so name the column that holds such tags with the tag option"
         )
 
 
@@ -29,7 +29,7 @@ def _numbered(triples: pd.DataFrame, vocabularies: dict[str, Vocabulary]) -> pd.
 
 def tag_quality(model: Any, test: pd.DataFrame, n: int) -> dict[str, float]:
     """Return precision and recall at `n`, averaged over the posts, and the F1 of those two averages."""
-    _doubt_tags(model, test["tag"])
+    _require_known_tags(model, test["tag"])
     vocabularies = {role: Vocabulary.learn(test[role], loose=role == "tag")[0] for role in [*_POST, "tag"]}
     given = _numbered(test, vocabularies)
     suggested = _numbered(model.recommend_tags(test[_POST], n=n), vocabularies)

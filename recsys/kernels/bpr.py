@@ -60,12 +60,12 @@ def bpr_steps(order: Array, queries: Array, chosen: Any, candidates: Array, step
     """Step each choice of each query in `order` above some that the query lacks, and return the summed loss.
 
     queries: (queries, members of a query), as rows of `factors.members`.
-    chosen: CSR of each query's choices.
+    chosen: CSR of each query's choices, whose values weigh their steps.
     candidates: the choices from which negatives are drawn uniformly; one may be repeated.
     query: (1, members of a query × width) scratch.
     is_chosen: (choices,) scratch, all False.
     """
-    indptr, choice, _ = chosen
+    indptr, choice, strength = chosen
     members, choices, biases = factors
     width = members.shape[1]
     rate = f32(step.rate)
@@ -96,7 +96,7 @@ def bpr_steps(order: Array, queries: Array, chosen: Any, candidates: Array, step
                     shortfall += biases[negative] - biases[positive]
                 wrong = sigmoid(shortfall)
                 loss -= log(max(f32(1) - wrong, f32(_LEAST_PROBABILITY)))
-                size = rate * wrong
+                size = rate * strength[p] * wrong
                 _step_apart(positive, negative, size, decay, step.moves_choices, query, choices)
                 if len(biases) and step.moves_choices:
                     biases[positive] = decay * biases[positive] + size

@@ -1,4 +1,4 @@
-"""The Gram matrix of a binary matrix."""
+"""The Gram matrix of a sparse matrix."""
 
 from typing import Any
 
@@ -20,6 +20,20 @@ def add_co_occurrences(first: int, last: int, by_entity: Any, by_partner: Any, g
                 if other > entity:
                     break
                 row[other] += 1
+
+
+@kernel
+def add_products(first: int, last: int, by_entity: Any, by_partner: Any, gram: Array) -> None:
+    """Do as `add_co_occurrences`, but add the product of the two values for each shared partner."""
+    for entity in range(first, last):
+        row = gram[entity]
+        for p in range(by_entity.indptr[entity], by_entity.indptr[entity + 1]):
+            partner = by_entity.column[p]
+            for q in range(by_partner.indptr[partner], by_partner.indptr[partner + 1]):
+                other = by_partner.column[q]
+                if other > entity:
+                    break
+                row[other] += by_entity.value[p] * by_partner.value[q]
 
 
 @kernel

@@ -89,6 +89,7 @@ class Model(_DeclaresSettings, Generic[State]):
     settings: ClassVar[dict[str, Setting]]
     tasks: ClassVar[tuple[Task, ...]] = ()  # the kinds of data that it learns from
     uses_features: ClassVar[bool] = False  # whether it uses more than the ids, such as side tables and context
+    uses_weights: ClassVar[bool] = True  # False if it refuses weights that differ
 
     seed: int = setting(0, "Fixes every random choice.")
     threads: int | None = setting(None, "Threads to use; by default, one for each core.", low=1, high=MAX_THREADS)

@@ -86,7 +86,7 @@ class ListModel(Model[State]):
         Args:
             ids: One user or many; by default those of `users` or of `candidates`, or else every known one.
             n: The length of each list. A list with fewer items to offer is not padded.
-            context: Values of context columns, or a `timestamp`.
+            context: Values of context columns or, unless the model only ranks, a `timestamp`.
             candidates: The items to choose among; by default, the known ones and those of `items`.
                 A table of (user, item) pairs gives each user their own. Either may be a file.
             exclude: Items to leave out for everyone, or a table of (user, item) pairs. Either may be a file.

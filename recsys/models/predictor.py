@@ -12,7 +12,7 @@ from recsys.data.dataset import Dataset
 from recsys.data.inputs import effective_weights, is_stream, later_rows, training_rows
 from recsys.data.scale import Scale
 from recsys.data.schema import Task
-from recsys.errors import InputError, unknown, warn
+from recsys.errors import InputError, unknown
 from recsys.lists.chosen_and_liked import ChosenAndLiked, ForBasket
 from recsys.lists.request import Request, context_columns
 from recsys.lists.scorer import PairScorer, RatingScorer, Scorer
@@ -106,7 +106,7 @@ class Predictor(ListModel[State]):
                 f"{type(self).__name__} needs a user and an item column; name them with the user and item "
                 "options, or use FM or FFM"
             )
-        return TrainingData.of(data, uses_context=self.uses_features)
+        return TrainingData.of(data, uses_context=self.uses_features).with_likes(data)
 
     def fit(self, data: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn from rows with targets.
@@ -207,13 +207,7 @@ class Predictor(ListModel[State]):
             by_side = np.ascontiguousarray(rows.index.T)  # NumPy is slow over rows of two
             earlier_index = np.where(by_side < np.array(self.training_.shape)[:, None], by_side, -1).T
             doubt_ids(self.training_, IndexedRows(rows.data, earlier_index))
-        scale = training.scale
-        outside = rows.y[scale.clip(rows.y) != rows.y]
-        if len(outside):
-            warn(
-                f"a rating of {outside[0]:g} lies outside the model's scale, "
-                f"which stays {scale.low:g} to {scale.high:g}"
-            )
+        training.require_on_scale(rows)
         return self._copy_with(training, self._fold_in(rows, training))
 
     def explain(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -120,6 +121,8 @@ class SlopeOne(Predictor[Deviations]):
         Lemire and Maclachlan 2005, "Slope One predictors for online rating-based collaborative filtering".
     """
 
+    uses_weights: ClassVar[bool] = False
+
     weighted: bool = setting(
         True,
         "Weigh each item's vote by the number of users behind it. False gives Surprise's variant.",
@@ -170,7 +173,8 @@ class SlopeOne(Predictor[Deviations]):
 
     def _fold_in(self, rows: IndexedRows, training: TrainingData) -> Deviations:
         state = self.state_
-        return self._learn(np.append(state.ratings, rows.y), training, state.weighted, earlier=state)
+        ratings = np.append(state.ratings, rows.unweighted(type(self).__name__).y)
+        return self._learn(ratings, training, state.weighted, earlier=state)
 
     def _predict(self, rows: IndexedRows) -> np.ndarray:
         state = self.state_

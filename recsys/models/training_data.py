@@ -13,7 +13,7 @@ from recsys.data.events import Events
 from recsys.data.inputs import unit_weight
 from recsys.data.scale import UNBOUNDED, Scale
 from recsys.data.schema import ITEM, ROLES, USER, Schema
-from recsys.errors import InputError, warn
+from recsys.errors import InputError
 from recsys.storage.record import Contents, Record, within
 
 
@@ -38,9 +38,9 @@ class IndexedRows:
         return self.data.y
 
     def unweighted(self, model: str) -> IndexedRows:
-        """Return the rows for a model that cannot use weights, with a warning if theirs differ."""
-        if self.weight is not None and np.ptp(self.weight):
-            warn(f"{model} gives every row the same weight, unless that is 0")
+        """Return the rows for a model that cannot use weights, and refuse them if theirs differ."""
+        if self.weight is not None and not np.allclose(self.weight, 1):
+            raise InputError(f"{model} cannot use weights that differ; leave out the weight option")
         return replace(self, weight=None)
 
 
@@ -52,7 +52,7 @@ class TrainingData:
     catalog: Catalog | None  # None if the rows have no user and item
     scale: Scale = UNBOUNDED
     unit_weight: float = 1.0  # the weight that counts as one row
-    kept_events: Events | None = None  # only a ranking model keeps its rows
+    kept_events: Events | None = None  # a rating model keeps no ratings and times, and a streamed one nothing
 
     @classmethod
     def of(cls, data: Dataset, *, uses_context: bool) -> TrainingData:
@@ -73,14 +73,20 @@ class TrainingData:
 
     @property
     def events(self) -> Events:
-        """The training rows of a ranking model."""
+        """The training rows, of a model that has kept them."""
         if self.kept_events is None:
-            raise InputError("only a ranking model keeps its events")
+            raise InputError("this model has not kept its training rows")
         return self.kept_events
 
     def with_events(self, data: Dataset) -> TrainingData:
         """Return a summary that also keeps the very rows that it was made of."""
         return replace(self, kept_events=Events.of(data, self.entities.pairs, self.shape, self.scale))
+
+    def with_likes(self, data: Dataset) -> TrainingData:
+        """Return a summary that also keeps which of its rows were liked, which popularity goes by."""
+        if self.catalog is None:
+            return self
+        return replace(self, kept_events=Events.of_likes(data, self.catalog.pairs, self.shape, self.scale))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -103,10 +109,29 @@ class TrainingData:
         catalog = self.catalog.extend(data)
         if self.kept_events is None:
             return replace(self, catalog=catalog)
-        further = Events.of(data, catalog.pairs[len(self.events) :], catalog.shape, self.scale)
-        return replace(
-            self, catalog=catalog, kept_events=replace(self.events.followed_by(further), pairs=catalog.pairs)
-        )
+        events = self.kept_events
+        read = Events.of_likes if events.rating is None and events.seconds is None else Events.of
+        further = read(data, catalog.pairs[len(events) :], catalog.shape, self.scale)
+        return replace(self, catalog=catalog, kept_events=events.followed_by(further, catalog.pairs))
+
+    def require_on_scale(self, rows: IndexedRows) -> None:
+        """Refuse further ratings that lie off the scale, which folding in cannot widen.
+
+        Amounts with a long tail, such as hours played, have no upper end. Nor do the ends of a continuous scale bind
+        unless they were declared, so there only a value that is further off than the scale is wide is refused.
+        """
+        scale = self.scale
+        has_long_tail = scale.liked_from < (scale.low + scale.high) / 2
+        if not rows.data.is_labelled or has_long_tail:
+            return
+        has_fixed_ends = scale.levels is not None or self.schema.scale is not None
+        margin = 0 if has_fixed_ends else scale.high - scale.low
+        outside = rows.y[np.abs(scale.clip(rows.y) - rows.y) > margin]
+        if len(outside):
+            raise InputError(
+                f"a rating of {outside[0]:g} lies outside the model's scale of {scale.low:g} to {scale.high:g}; "
+                "correct it, or fit again with the scale option"
+            )
 
     def contents(self) -> Contents:
         contents = within("schema", self.schema.contents()) | {"unit_weight": self.unit_weight}

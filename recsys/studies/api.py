@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from recsys.data.dataset import Dataset
 from recsys.data.inputs import training_rows
 from recsys.evaluation.defaults import TEST_SHARE, usual_split
-from recsys.evaluation.specs import model_spec, model_specs
+from recsys.evaluation.specs import ModelSpec, model_spec, model_specs, suited_specs
 from recsys.files import StrPath
 from recsys.studies.designs.base import OneSplit
 from recsys.studies.designs.cold_start import ColdStart
@@ -17,6 +18,10 @@ from recsys.studies.runner import RunOptions, run_study
 from recsys.studies.variants import ablated, under_each_solver, with_and_without_features
 
 USUAL_MODELS = ("baseline", "user-knn", "mf", "fm")
+
+
+def _given_or_usual(models: Any, data: Dataset) -> list[ModelSpec]:
+    return suited_specs(USUAL_MODELS, data) if models is None else model_specs(models)
 
 
 def sparsity(
@@ -73,7 +78,7 @@ def sparsity(
     design = Sparsity(
         data, densities=densities, user_counts=user_counts, item_counts=item_counts, test_size=test_size, seed=seed
     )
-    specs = with_and_without_features(model_specs(USUAL_MODELS if models is None else models), data, undeclared=False)
+    specs = with_and_without_features(_given_or_usual(models, data), data, undeclared=False)
     settings = {"test_size": test_size, "fewest_users_and_items": design.core_size}
     return run_study("sparsity", data, design, specs, settings, options)
 
@@ -116,7 +121,7 @@ def cold_start(
     options = RunOptions(repeats=repeats, seed=seed, tune=tune, out=out, jobs=jobs, client=client)
     data = training_rows(data)
     design = ColdStart(data, new=new, known=known, cohort=cohort, seed=seed)
-    specs = with_and_without_features(model_specs(USUAL_MODELS if models is None else models), data, undeclared=True)
+    specs = with_and_without_features(_given_or_usual(models, data), data, undeclared=True)
     settings = {"cohort": cohort, "most_known": design.most_known}
     return run_study("cold-start", data, design, specs, settings, options)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from recsys.display import counted
 from recsys.errors import InputError
 from recsys.evaluation.capabilities import keeps_trace, labelled_rows
 from recsys.evaluation.metrics import calibration
@@ -85,7 +86,7 @@ def plot_calibration(model: Any, test: Any, path: StrPath | None = None, *, bins
     names = {column: f"rating {level:g}" for column, level in enumerate(model.classes_)}
     if data.schema.binary:
         names = {1: "click"}
-    with panels(1, f"Calibration on {len(data):,} rows", height=5.4) as (figure, (axes,)):
+    with panels(1, f"Calibration on {counted(len(data), 'row')}", height=5.4) as (figure, (axes,)):
         highest = 0.0
         for column, name in names.items():
             table = calibration(data.y == model.classes_[column], probabilities[:, column], bins)

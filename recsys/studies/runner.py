@@ -16,11 +16,12 @@ from recsys.data.schema import Task
 from recsys.display import counted
 from recsys.encoding.leaks import ClickSample, refuse_leaks
 from recsys.errors import InputError, warn
-from recsys.evaluation.capabilities import is_recsys_model, only_ranks, uses_features
+from recsys.evaluation.capabilities import is_recsys_model, only_ranks, refuses_weights, uses_features
 from recsys.evaluation.jobs import run_jobs
 from recsys.evaluation.specs import ModelSpec
 from recsys.evaluation.tuning import require_tunable
 from recsys.files import StrPath
+from recsys.limits import require_memory
 from recsys.parallel import thread_count
 from recsys.progress import track
 from recsys.studies.cells import Cell, Setup, run_cell
@@ -33,6 +34,7 @@ from recsys.version import __version__
 # a resumed study then runs its stored cells again, instead of mixing them with new ones.
 _RESULTS_SINCE = "0.1.0"
 _KEY_DIGITS = 20
+_BYTES_PER_CELL = 4000  # at least, for its entry in the manifest and its result
 
 
 def _require_whole(name: str, value: Any, *, low: int) -> None:
@@ -59,10 +61,14 @@ class RunOptions:
             _require_whole("jobs", self.jobs, low=1)
 
 
-def _check_model(spec: ModelSpec, options: RunOptions) -> None:
+def _check_model(spec: ModelSpec, data: Dataset, options: RunOptions) -> None:
     """Refuse a model that the study cannot use, and warn of its ignored settings, since cells are silent."""
     if only_ranks(spec.model):
         raise InputError(f"a study measures predicted ratings or clicks, but {spec.name} only ranks; use compare")
+    if refuses_weights(spec.model, data):
+        raise InputError(f"{spec.name} cannot use weights that differ; leave out the weight option")
+    if uses_features(spec.model, undeclared=False):
+        refuse_leaks(ClickSample.of(spec.view(data)), data.schema)
     if options.tune:
         require_tunable(spec.build())
     if is_recsys_model(spec.model):
@@ -117,9 +123,9 @@ def run_study(
         raise InputError("a study measures predicted ratings or clicks, but the data is a log of events; use compare")
     _ = data.y  # refuses rows that have no target
     for spec in specs:
-        _check_model(spec, options)
-        if uses_features(spec.model, undeclared=False):
-            refuse_leaks(ClickSample.of(spec.view(data)), data.schema)
+        _check_model(spec, data, options)
+    cell_count = len(specs) * len(design.conditions) * options.repeats
+    require_memory(_BYTES_PER_CELL * cell_count, f"a study of {cell_count:,} cells", "lower repeats")
 
     # A round trip through JSON makes the settings equal to those that are read back from a folder.
     settings = json.loads(json.dumps({"seed": options.seed, **settings, "tune": options.tune}))

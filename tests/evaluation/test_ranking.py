@@ -53,13 +53,13 @@ def relevant_items(liked, train, exclude_seen=True):
 
 
 class Mine:
-    """A ranking model that only meets the protocol: the items with the most users."""
+    """A ranking model that only meets the protocol: the items that most users liked."""
 
     def fit(self, train):
         self.seen = items_by_user(train.frame)
-        self.ranking = [
-            item for item, _ in Counter(train.frame.drop_duplicates(["user", "item"])["item"]).most_common()
-        ]
+        liked = train.frame[train.y >= 0.75 * train.y.max()] if train.is_labelled else train.frame
+        fans = Counter(liked.drop_duplicates(["user", "item"])["item"])
+        self.ranking = sorted(train.frame["item"].unique(), key=lambda item: -fans[item])
         return self
 
     def recommend(self, users, n, exclude_seen=True):
@@ -86,7 +86,8 @@ class Fixed:
 @pytest.fixture(scope="module")
 def log():
     """A log with repeats, whose test rows have a new user and a new item."""
-    train, test = recsys.synthetic_events(80, 60, 2000).split(0.2, by="time")
+    events = recsys.synthetic_events(80, 60, 2000)
+    train, test = Dataset(events.frame.assign(weight=1), weight="weight", context="device").split(0.2, by="time")
     new = pd.DataFrame({"user": [999, 999, 1], "item": [1, 999, 999], "weight": 1, "device": None})
     return train, Dataset(pd.concat([test.frame[list(new)], new]), weight="weight", context="device")
 
@@ -113,7 +114,7 @@ def test_every_measure_equals_its_definition(task, exclude_seen, log, ratings):
 
 
 def test_a_small_case_by_hand():
-    # By mean rating the order is e, d, c, b, a, and by popularity a, b, then the rest.
+    # By mean rating the order is e, d, c, b, a, and only d and e are liked, by one user each.
     train = pd.DataFrame(
         [(u, "a", 1) for u in range(4)] + [(1, "b", 2), (2, "b", 2), (1, "c", 3), (1, "d", 4), (1, "e", 5)],
         columns=["user", "item", "rating"],
@@ -124,7 +125,7 @@ def test_a_small_case_by_hand():
     ideal = 1 + 1 / log2(3)
     assert list(table) == ["precision", "recall", "ndcg", "coverage", "hit_rate", "map", "mrr", "novelty", "users"]
     np.testing.assert_allclose(table.loc["model"], [0.5, 0.5, (ideal - 1) / ideal, 0.4, 1, 0.25, 0.5, 2, 1])
-    np.testing.assert_allclose(table.loc["most popular"], [0.5, 0.5, 1 / ideal, 0.4, 1, 0.5, 1, 1.5, 1])
+    np.testing.assert_allclose(table.loc["most popular"], [0.5, 0.5, 1 / ideal, 0.4, 1, 0.5, 1, 2, 1])
     assert evaluate_ranking(model, test, threshold=2).loc["model", "users"] == 2
 
 

@@ -107,7 +107,7 @@ def test_tags_may_share_a_cell_and_differ_in_case():
     one, other = (PITF(epochs=3).fit(table) for table in (typed, clean))
     assert one.recommend_tags(1, 1).equals(other.recommend_tags(1, 1))
     assert evaluate(one, typed, n=1) == evaluate(other, clean, n=1)
-    with pytest.warns(recsys.DataWarning, match="none of the test rows' tags"):
+    with pytest.raises(InputError, match="none of the test rows' tags"):
         evaluate(one, {"user": [1], "item": [1], "tag": [17]})
     with pytest.raises(InputError, match="as many users as items"):
         one.recommend_tags([1, 2], [1, 2, 3])

@@ -141,11 +141,10 @@ def test_a_rating_model_names_the_models_for_a_log(name):
 
 
 @every_model
-def test_counts_matter_only_to_the_models_that_are_documented_to_use_them(name):
+def test_weights_matter(name):
     frame = two_camps()
     counted = Dataset(frame.assign(plays=1 + 20 * (frame["item"] < 10)), weight="plays")
-    is_same = RANKERS[name]().fit(counted).recommend().equals(RANKERS[name]().fit(frame).recommend())
-    assert is_same == (name in ("popular", "ease", "bpr"))
+    assert not RANKERS[name]().fit(counted).recommend().equals(RANKERS[name]().fit(frame).recommend())
 
 
 def test_lists_of_new_items_can_be_judged():

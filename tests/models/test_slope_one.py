@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import recsys
-from recsys import DataWarning, InputError, SlopeOne
+from recsys import InputError, SlopeOne
 
 both_variants = pytest.mark.parametrize("weighted", [True, False])
 
@@ -107,8 +107,8 @@ def test_threads_change_nothing():
     np.testing.assert_array_equal(one, three)
 
 
-def test_unequal_weights_are_reported_as_ignored(frame):
-    with pytest.warns(DataWarning, match="same weight"):
+def test_unequal_weights_are_refused(frame):
+    with pytest.raises(InputError, match="cannot use weights"):
         SlopeOne().fit(frame, sample_weight=np.arange(len(frame)) + 1)
 
 

@@ -58,23 +58,26 @@ def read_truth(test: Any, training: TrainingData, *, exclude_seen: bool, thresho
 
 
 def _baselines(training: TrainingData) -> dict[str, Popular]:
-    """Return the popularity models, by name.
+    """Return the popularity models, by name, as they would be fitted on the training rows.
 
-    They count every training row, liked or not. That is all that a rating model remembers, and the baseline of a
-    split should not depend on which model stands beside it.
+    A model file of format 1 does not say which rows were liked, so there all count; as they do if none was.
     """
-    catalog = training.entities
+    catalog, events = training.entities, training.kept_events
     columns = {
         "user": catalog.ids[USER].labels[catalog.pairs[:, USER]],
         "item": catalog.ids[ITEM].labels[catalog.pairs[:, ITEM]],
     }
     models = {"most popular": Popular()}
-    seconds = None if training.kept_events is None else training.kept_events.seconds
-    if seconds is not None and not np.isnan(seconds).all():
-        columns["time"] = seconds
-        models["recently popular"] = Popular(recent=True)
+    if events is not None:
+        if events.liked.any():
+            columns["target"] = events.liked
+        if events.weight is not None:
+            columns["weight"] = events.weight
+        if events.seconds is not None and not np.isnan(events.seconds).all():
+            columns["time"] = events.seconds
+            models["recently popular"] = Popular(recent=True)
     described = pd.DataFrame({"item": catalog.item_table.ids.labels})  # so that these may be candidates
-    schema = Schema({role: role for role in columns}, list(columns))
+    schema = Schema({role: role for role in columns}, list(columns), binary="target" in columns)
     log = Dataset.of_schema(pd.DataFrame(columns), schema, None, described)
     return {name: model.fit(log) for name, model in models.items()}
 
@@ -138,7 +141,7 @@ def evaluate_ranking(
         order: As for `recommend`: "prediction" judges one of our rating models by its predicted ratings alone.
 
     Returns:
-        A frame with the rows "model", "most popular" (the items with the most users) and, if the training times are
+        A frame with the rows "model", "most popular" (the lists of `Popular()`) and, if the training times are
         known, "recently popular". With several lengths its index is (list, n). With R a user's number of relevant
         items, the columns are:
 

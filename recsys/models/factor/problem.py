@@ -107,7 +107,7 @@ def _learn_from_first(inspect: Inspect, catalog: Catalog | None, data: Dataset) 
     """Return the first chunk's summary, encoder and entries per row. `catalog` has all the ids, once they are known."""
     training, options = inspect(data)
     encoder, _, rows = Encoder.learn(data, catalog or training.catalog, options)
-    return replace(training, catalog=None), encoder, len(rows.entries.column) / len(data)
+    return replace(training, catalog=None, kept_events=None), encoder, len(rows.entries.column) / len(data)
 
 
 def _summarise_chunks(chunks: Chunks, encoder: Encoder) -> ChunkSummary:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
@@ -99,6 +99,7 @@ class NeighbourScorer(RatingScorer):
 class NeighbourModel(Predictor[NeighbourState]):
     """What user CF and item CF share, which is all but the side whose neighbours vote."""
 
+    uses_weights: ClassVar[bool] = False
     _side: ClassVar[int]
 
     neighbors: int = setting(40, "How many of the most similar raters vote.", low=1, search=(10, 200))
@@ -141,7 +142,7 @@ class NeighbourModel(Predictor[NeighbourState]):
 
     def _fold_in(self, rows: IndexedRows, training: TrainingData) -> NeighbourState:
         state = self.state_
-        biases = state.biases.updated(replace(rows, weight=None), training.shape)
+        biases = state.biases.updated(rows.unweighted(type(self).__name__), training.shape)
         return NeighbourState(training.entities, np.append(state.ratings, rows.y), biases, state.rule)
 
     def _predict(self, rows: IndexedRows) -> np.ndarray:

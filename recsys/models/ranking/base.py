@@ -40,6 +40,7 @@ class Ranker(ListModel[State]):
     """
 
     tasks: ClassVar[tuple[Task, ...]] = (Task.EVENTS, Task.RATINGS, Task.CLICKS)
+    uses_context: ClassVar[bool] = False  # whether its lists depend on context columns
 
     def _fit(self, rows: IndexedRows, training: TrainingData) -> State:
         """Learn from `training.events`. The rows are the same ones, with their side tables and context."""
@@ -52,6 +53,19 @@ class Ranker(ListModel[State]):
     def _reasons(self, request: Request) -> tuple[np.ndarray, np.ndarray]:
         """Return the earlier items of a request's one user, and what each adds to the score of its one item."""
         raise NotImplementedError
+
+    def _request(self, ids: Any, **arguments: Any) -> Request:
+        request = super()._request(ids, **arguments)
+        given = [name for name, value in request.context.items() if value is not None]
+        model = type(self).__name__
+        if "timestamp" in given:
+            raise InputError(
+                f"{model} lists for the time after its last event; leave the time out of the context option, "
+                "or fit on the events up to that time"
+            )
+        if given and not self.uses_context:
+            raise InputError(f"{model} cannot use {given[0]!r}; leave out the context option, or use Recommender")
+        return request
 
     def _training(self, data: Any) -> tuple[IndexedRows, TrainingData]:
         """Check the settings and the data, and return the arguments of `_fit`."""
@@ -87,6 +101,7 @@ class Ranker(ListModel[State]):
             A new model. This one is left as it is.
         """
         training, rows = further_rows(self.training_, events, users, items)
+        training.require_on_scale(rows)
         return self._copy_with(training, self._fold_in(rows, training))
 
     def explain(self, user: Any, item: Any, n: int = 5, *, users: Any = None, items: Any = None) -> pd.DataFrame:

@@ -56,7 +56,7 @@ def _as_factors(learned: PairwiseFactors, rank: int) -> Factors:
 
 
 def _train(events: Events, plan: PairwisePlan) -> Factors:
-    learned = learn_items(events.likes, events.shape[ITEM], plan)
+    learned = learn_items(events.strengths, events.shape[ITEM], plan)
     has_likes = events.likes.counts > 0
     learned.members[~has_likes] = learned.members[has_likes].mean(0)
     return _as_factors(learned, plan.rank)
@@ -73,8 +73,9 @@ class BPR(FactorRanker[BprState]):
     score(u, i) = p_u·q_i + b_i
 
     Stochastic gradient descent raises log σ(score(u, i) − score(u, j)), for each item i that a user liked and an item
-    j drawn evenly from the rest. A pair counts once, whatever its repeats and weights, and side features are not
-    used. A new user gets the average user's list. Training runs on one thread.
+    j drawn evenly from the rest. A pair counts once, whatever its repeats. With weights, its steps are multiplied by
+    √log₂(1 + weight ÷ the median weight). Side features are not used. A new user gets the average user's list. Training
+    runs on one thread.
 
     Attributes:
         chosen_: The penalty and the epochs that the fit ended with.
@@ -132,7 +133,7 @@ class BPR(FactorRanker[BprState]):
     def _fold_in(self, rows: IndexedRows, training: TrainingData) -> BprState:
         state = self.state_
         plan = state.plan
-        likes = training.events.likes
+        likes = training.events.strengths
         known_users, known_items = state.factors.vectors
         users, items = training.shape
         width = known_users.shape[1]
@@ -147,7 +148,7 @@ class BPR(FactorRanker[BprState]):
             new = active[active >= len(known_users)]
             factors.members[new] = learn_users(likes.take(new), factors.choices, biases, plan)
             rng = np.random.default_rng([plan.seed, len(training.events)])
-            new_likes = Sparse.of_sums(pairs[:, USER], pairs[:, ITEM], np.ones(len(pairs), np.float32), training.shape)
+            new_likes = training.events.take(slice(-len(rows.data), None)).strengths
             for chosen, shares in ((new_likes, _NEW_LIKES_SHARES), (likes, _ALL_LIKES_SHARES)):
                 step_users_and_items(factors, active, chosen.take(active), _shortened(plan, **shares), rng)
         return replace(state, factors=_as_factors(factors, plan.rank))
@@ -159,17 +160,17 @@ class BPR(FactorRanker[BprState]):
         """
         factors = self.state_.factors
         item = request.items.index[0]
-        earlier = likes_of(request, self.training_.events.likes, slice(0, 1)).column
+        likes = likes_of(request, self.training_.events.strengths, slice(0, 1))
         vectors = factors.vectors[ITEM]
-        others = np.setdiff1d(np.arange(len(vectors)), earlier, assume_unique=True)
-        earlier = earlier[earlier != item]
+        others = np.setdiff1d(np.arange(len(vectors)), likes.column, assume_unique=True)
+        _, earlier, strength = likes.keep(likes.column != item)
         if item < 0 or not len(earlier) or not len(others):
             return earlier, np.zeros(len(earlier))
         others = others[:: -(-len(others) // _EXPLAINING_NEGATIVES)]
         scores = factors.scores_of(request.users.index)[0]
         wrong = (1 + np.tanh((scores[others] - scores[earlier, None]) / 2)) / 2  # the sigmoid, without overflow
         closer = (vectors[earlier] @ vectors[item])[:, None] - vectors[others] @ vectors[item]
-        return earlier, (wrong * closer).mean(1) / (len(earlier) * (self.state_.plan.reg or 1.0))
+        return earlier, strength * (wrong * closer).mean(1) / (len(earlier) * (self.state_.plan.reg or 1.0))
 
     @property
     def chosen_(self) -> dict[str, Any]:

@@ -22,16 +22,11 @@ from recsys.storage.record import Contents, Record, within
 _PENALTY_STEP = 2.5
 
 
-def _binary(likes: Sparse) -> Sparse:
-    return likes._replace(value=np.ones(len(likes.column), np.float32))
-
-
 def _scores(inverse: InverseGram, likes: Sparse) -> np.ndarray:
     """Return the (users, items) scores x B, where B = I − P / diag(P), for the items of the fit."""
-    known = _binary(likes)
-    scores = inverse.times(known)
+    scores = inverse.times(likes)
     scores /= -inverse.diagonal
-    scores[known.row, known.column] += 1
+    scores[likes.row, likes.column] += likes.value
     return scores
 
 
@@ -47,7 +42,7 @@ class _EaseScorer(Scorer):
         scores = _scores(self.inverse, likes)
         if not likes.counts.all():
             X = self.inverse.X
-            scores[likes.counts == 0] = np.bincount(X.column, minlength=self.inverse.items) / X.rows
+            scores[likes.counts == 0] = np.bincount(X.column, X.value, self.inverse.items) / X.rows
         return self.request.items.pick(scores, missing=0)
 
 
@@ -56,9 +51,10 @@ class EASE(Ranker[InverseGram]):
 
     score(u, ·) = x_u B, where B minimises |X − XB|² + reg |B|² with a zero diagonal
 
-    X has a 1 for each item that a user liked. The model is one dense inverse, with as many rows and columns as there
-    are items or, if they are fewer, users. A user with no liked item gets the popular ones. Events that are folded in
-    change their users' lists at once, but a new item scores 0 until the next fit.
+    X has a 1 for each item that a user liked or, with weights, √log₂(1 + weight ÷ the median weight). The model is one
+    dense inverse, with as many rows and columns as there are items or, if they are fewer, users. A user with no liked
+    item gets the popular ones. Events that are folded in change their users' lists at once, but a new item scores 0
+    until the next fit.
 
     Attributes:
         chosen_: The penalty that the fit ended with.
@@ -87,7 +83,7 @@ class EASE(Ranker[InverseGram]):
         held_out = HeldOut.of(events, self.seed)
         if held_out is None:
             return start
-        X, items = _binary(held_out.train.likes), events.shape[ITEM]
+        X, items = held_out.train.strengths, events.shape[ITEM]
         gram = InverseGram.gram_of(X, items, self._threads)
 
         def quality(penalty: float) -> float:
@@ -102,23 +98,23 @@ class EASE(Ranker[InverseGram]):
         what = f"EASE on {users:,} users and {items:,} items"
         require_memory(4 * matrices * min(users, items) ** 2, what, "use Recommender or IALS")
         penalty = self._penalty(training.events)
-        X = _binary(training.events.likes)
+        X = training.events.strengths
         return InverseGram(X, items, penalty, ridge_inverse(InverseGram.gram_of(X, items, self._threads), penalty))
 
     def _fold_in(self, rows: IndexedRows, training: TrainingData) -> InverseGram:
         return self.state_
 
     def _scorer(self, request: Request) -> Scorer:
-        return _EaseScorer(request, self.state_, self.training_.events.likes)
+        return _EaseScorer(request, self.state_, self.training_.events.strengths)
 
     def _reasons(self, request: Request) -> tuple[np.ndarray, np.ndarray]:
         inverse, item = self.state_, request.items.index[0]
-        earlier = likes_of(request, self.training_.events.likes, slice(0, 1)).column
-        earlier = earlier[(earlier < inverse.items) & (earlier != item)]
+        likes = likes_of(request, self.training_.events.strengths, slice(0, 1))
+        _, earlier, strength = likes.keep((likes.column < inverse.items) & (likes.column != item))
         if not 0 <= item < inverse.items:
             return earlier, np.zeros(len(earlier))
         column = inverse.times(Sparse.single(np.array([item])))[0]
-        return earlier, -column[earlier] / inverse.diagonal[item]
+        return earlier, -strength * column[earlier] / inverse.diagonal[item]
 
     @property
     def chosen_(self) -> dict[str, Any]:

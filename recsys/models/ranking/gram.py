@@ -1,4 +1,4 @@
-"""Products with (XᵀX + λI)⁻¹ for a binary users × items matrix X, from whichever side is smaller."""
+"""Products with (XᵀX + λI)⁻¹ for a sparse users × items matrix X, from whichever side is smaller."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from recsys.caching import PicklesFieldsOnly
 from recsys.errors import InputError
-from recsys.kernels.gram import add_co_occurrences, mirror_lower
+from recsys.kernels.gram import add_co_occurrences, add_products, mirror_lower
 from recsys.parallel import balanced, run, spans
 from recsys.sparse import Sparse
 
@@ -20,12 +20,13 @@ _MOST_TASK = 2e8
 
 
 def co_occurrences(by_entity: Sparse, by_partner: Sparse, threads: int) -> np.ndarray:
-    """Return how many partners each two entities share. Only the lower triangle is filled."""
+    """Return the sum of the products of each two entities' values. Only the lower triangle is filled."""
     count = by_entity.rows
     gram = np.zeros((count, count), np.float32)
     visits = np.bincount(by_entity.row, by_partner.counts[by_entity.column], count)
     tasks = balanced(visits * np.arange(1, count + 1) / count + 1, 4 * threads, least=_LEAST_TASK, most=_MOST_TASK)
-    run(lambda span: add_co_occurrences(span.start, span.stop, by_entity, by_partner, gram), tasks, threads)
+    add = add_co_occurrences if (by_entity.value == 1).all() else add_products
+    run(lambda span: add(span.start, span.stop, by_entity, by_partner, gram), tasks, threads)
     return gram
 
 
@@ -51,7 +52,7 @@ class InverseGram(PicklesFieldsOnly):
     With fewer users than items it is never formed, since P = (I − Xᵀ (XXᵀ + λI)⁻¹ X) / λ.
     """
 
-    X: Sparse  # users × items, of ones
+    X: Sparse  # users × items
     items: int
     penalty: float
     inverse: np.ndarray  # P itself, or else (XXᵀ + λI)⁻¹

@@ -35,10 +35,6 @@ _MOST_TRIAL_EPOCHS = 5
 _COPIES = 3  # of the vectors, at the peak
 
 
-def _typical_weight(events: Events) -> float:
-    return 1.0 if events.weight is None else float(np.median(events.weight[events.liked]))
-
-
 class IALS(FactorRanker[IalsState]):
     """Implicit alternating least squares: matrix factorization that fits every user-item pair, liked or not.
 
@@ -129,7 +125,7 @@ class IALS(FactorRanker[IalsState]):
         sides, blocks = _learn_sides(rows, training)
         features = sum(len(side.features) for side in sides)
         require_room(training, "IALS", rank=int(self.rank), copies=_COPIES, features=features)
-        unit = _typical_weight(events)
+        unit = events.unit
         likes = self._likes(events, unit, client)
         plan = self._first_plan(likes)
         with serial_blas():

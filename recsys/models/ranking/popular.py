@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from recsys.arrays import distinct, pair_keys
+from recsys.arrays import pair_keys
 from recsys.data.events import Events
 from recsys.data.schema import ITEM
 from recsys.errors import InputError
@@ -30,49 +31,64 @@ class Popularity:
     half_life: float | None  # in days
 
 
-def _latest_likes(events: Events) -> tuple[np.ndarray, np.ndarray]:
-    """Return the item and the latest time of each distinct liked pair. A missing time counts as the earliest."""
-    assert events.seconds is not None
-    liked = events.take(events.liked)
-    seconds = np.nan_to_num(events.seconds[events.liked], nan=np.fmin.reduce(events.seconds))
-    pair, keys = distinct(pair_keys(liked.user, liked.item))
-    latest = np.full(len(keys), -np.inf)
-    np.maximum.at(latest, pair, seconds)
-    return keys & (2**32 - 1), latest
+class _Likes(NamedTuple):
+    """The distinct liked pairs."""
 
+    item: np.ndarray
+    seconds: np.ndarray  # of the pair's latest event
+    weight: np.ndarray  # with 1 for a typical pair
 
-def _decayed_counts(item: np.ndarray, seconds: np.ndarray, half_life: float, items: int) -> np.ndarray:
-    return np.bincount(item, np.exp2((seconds - seconds.max()) / (_DAY * half_life)), items)
+    @classmethod
+    def of(cls, events: Events) -> _Likes:
+        """Find the pairs of events that have times. A missing time counts as the earliest."""
+        assert events.seconds is not None
+        liked = events.take(events.liked)
+        seconds = np.nan_to_num(events.seconds[events.liked], nan=np.fmin.reduce(events.seconds))
+        pairs = events.relative_weights
+        pair = pd.Index(pair_keys(pairs.row, pairs.column)).get_indexer(pair_keys(liked.user, liked.item))
+        latest = np.full(len(pairs.column), -np.inf)
+        np.maximum.at(latest, pair, seconds)
+        return cls(pairs.column, latest, pairs.value)
+
+    def take(self, wanted: np.ndarray) -> _Likes:
+        return _Likes(self.item[wanted], self.seconds[wanted], self.weight[wanted])
+
+    def decayed_counts(self, half_life: float, items: int) -> np.ndarray:
+        decay = np.exp2((self.seconds - self.seconds.max()) / (_DAY * half_life))
+        return np.bincount(self.item, self.weight * decay, items)
 
 
 def _best_half_life(events: Events) -> float:
     """Return the half-life, in days, under which the earlier events best foretell the items of the latest ones."""
-    item, seconds = _latest_likes(events)
+    likes = _Likes.of(events)
     items = events.shape[ITEM]
-    days = max(np.ptp(seconds) / _DAY, 1 / _DAY)
-    is_latest = seconds > np.quantile(seconds, 1 - _LATEST_SHARE)
-    earlier = item[~is_latest], seconds[~is_latest]
+    days = max(np.ptp(likes.seconds) / _DAY, 1 / _DAY)
+    is_latest = likes.seconds > np.quantile(likes.seconds, 1 - _LATEST_SHARE)
+    earlier, latest = likes.take(~is_latest), likes.take(is_latest)
 
     def log_likelihood(half_life: float) -> float:
-        counts = _decayed_counts(*earlier, half_life, items)
+        counts = earlier.decayed_counts(half_life, items)
         chances = (1 - _SMOOTHING) * counts / counts.sum() + _SMOOTHING / items
-        return float(np.log(chances[item[is_latest]]).sum())
+        return float(np.log(chances[latest.item]) @ latest.weight)
 
     return float(max(days * _HALF_LIVES, key=log_likelihood))
 
 
 def _popularity(events: Events, half_life: float | None) -> Popularity:
+    items = events.shape[ITEM]
     if half_life is None:
-        return Popularity(np.bincount(events.likes.column, minlength=events.shape[ITEM]).astype(float), None)
-    return Popularity(_decayed_counts(*_latest_likes(events), half_life, events.shape[ITEM]), half_life)
+        pairs = events.relative_weights
+        return Popularity(np.bincount(pairs.column, pairs.value, items), None)
+    return Popularity(_Likes.of(events).decayed_counts(half_life, items), half_life)
 
 
 class Popular(Ranker[Popularity]):
     """The items that most users have chosen, overall or lately. Everyone gets the same list, less what they have seen.
 
-    score(i) = Σ_u 2^(−age_ui / half_life)
+    score(i) = Σ_u w_ui 2^(−age_ui / half_life)
 
     Each user counts once for an item, at the age of their latest event with it. Without a half-life, each counts 1.
+    With weights, w is the mean weight of those events ÷ the median weight.
 
     Attributes:
         chosen_: The half-life that the fit ended with.

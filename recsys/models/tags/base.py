@@ -9,11 +9,11 @@ import pandas as pd
 
 from recsys.data.dataset import Dataset
 from recsys.data.ids import Vocabulary
-from recsys.data.inputs import later_rows, training_rows
+from recsys.data.inputs import effective_weights, later_rows, training_rows
 from recsys.data.schema import ROLES, Task
 from recsys.errors import InputError
 from recsys.io.cells import is_numeric, items_of
-from recsys.lists.selection import best, require_count
+from recsys.lists.selection import best, require_count, require_room
 from recsys.models.base import Model, State
 from recsys.models.training_data import TrainingData
 from recsys.parallel import spans
@@ -57,6 +57,7 @@ class Tagger(Model[State]):
     """The base of the tag models. A post is given to the hooks as a user's and an item's index, -1 if unknown."""
 
     tasks: ClassVar[tuple[Task, ...]] = (Task.TAGS,)
+    uses_weights: ClassVar[bool] = False
 
     @property
     def tags_(self) -> Vocabulary:
@@ -78,8 +79,9 @@ class Tagger(Model[State]):
     def fit(self, data: Any) -> Self:
         """Learn from a Dataset, a table or a file of (user, item, tag) rows, and return the model."""
         self._begin_fit()
-        data = triples(training_rows(data))
+        data, weight = effective_weights(triples(training_rows(data)))
         training = TrainingData.of(data, uses_context=False)
+        training.own_rows(data, weight).unweighted(type(self).__name__)
         return self._adopt(training, self._fit(training, *Vocabulary.learn(data.frame["tag"], loose=True)))
 
     def recommend_tags(self, user: Any, item: Any = None, n: int = 5) -> pd.DataFrame:
@@ -97,6 +99,7 @@ class Tagger(Model[State]):
         frame = later_rows(table, self.training_.schema, labelled=False).frame
         posts = frame[list(ROLES)].infer_objects().drop_duplicates()
         index = self.training_.entities.find(posts)
+        require_room(len(posts) * min(int(n), len(self.tags_)))
 
         batches = spans(len(posts), _CELLS_AT_ONCE // len(self.tags_)) or [slice(0, 0)]
         parts = [best(self._tag_scores(index[batch]), n) for batch in batches]

@@ -50,6 +50,7 @@ class Recommender(Ranker[RecommenderState]):
     """
 
     uses_features: ClassVar[bool] = True
+    uses_context: ClassVar[bool] = True
 
     horizon: str | None = setting(
         None,
