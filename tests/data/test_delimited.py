@@ -61,6 +61,11 @@ def test_quotes_that_are_plain_characters(before, separator, telling, tmp_path):
     assert titles_of(tmp_path, joined(titles, separator)) == titles
 
 
+def test_one_stray_quote_does_not_hide_the_escapes(tmp_path):
+    cells = ['"On \\"rain\\"; or, wet days"', '"A 12" single"']
+    assert titles_of(tmp_path, joined(cells, ";")) == ['On "rain"; or, wet days', 'A 12" single']
+
+
 def test_quotes_that_a_writer_forgot_to_escape(tmp_path):
     cells = ['"Up, Up"', '"Weird Al" Yankovic', '"The "Best" Film"', 'A 12" single', ' "Heat, again"']
     expected = ["Up, Up", '"Weird Al" Yankovic', 'The "Best" Film', 'A 12" single', "Heat, again"]

@@ -44,8 +44,9 @@ def _is_standard(content: str, delimiter: str, *, strict: bool = False, last: st
         last: The pattern of the last cell, if it is not like the others.
     """
     ends = rf"{_code(delimiter)}\n"
-    bare = rf'[^"{ends}]*' if strict else rf' *(?:[^" {ends}][^{ends}]*)?'
-    cell = rf'(?:{_OPEN}" *|{bare})' if delimiter != " " else rf'(?:{_OPEN}"|{bare.removeprefix(" *")})'
+    padding = "" if delimiter == " " else " *"
+    bare = rf'[^"{ends}]*' if strict else rf'{padding}(?:[^" {ends}][^{ends}]*)?'
+    cell = rf'(?:{_OPEN}"{padding}|{bare})'
     return _matches(content, rf"\A(?:{cell}[{ends}])*{last or cell}\z")
 
 
@@ -58,7 +59,12 @@ def _has_escapes(content: str, delimiter: str) -> bool:
     if '\\"' not in content or _is_standard(content, delimiter, strict=True):
         return False
     unescaped = _without_escapes(content)
-    return any(_is_standard(unescaped, delimiter, strict=True, last=last) for last in (None, _OPEN))
+    if any(_is_standard(unescaped, delimiter, strict=True, last=last) for last in (None, _OPEN)):
+        return True
+    # Some other row may have a stray quote, so the first line with an escape has the last word.
+    line = next(line for line in content.split("\n") if '\\"' in line)
+    is_sound_as_it_stands = _is_standard(line, delimiter, strict=True)
+    return not is_sound_as_it_stands and _is_standard(_without_escapes(line), delimiter, strict=True)
 
 
 def _cell_pattern(delimiter: str) -> str:

@@ -81,7 +81,7 @@ def read_workbook(path: Path, *, sheet: str | None, header: bool | None, side: s
         # Some damage makes the library panic, which is no `Exception`, and whose class cannot be imported.
         if not isinstance(error, calamine.CalamineError) and type(error).__name__ != "PanicException":
             raise
-        raise InputError(f"cannot read {path} as a workbook: {error}") from None
+        raise InputError(f"cannot read {path} as a workbook; it is damaged or has a password ({error})") from None
     every_column = (list(map(_as_text, column)) for column in zip(*rows, strict=True))
     columns = [column for column in every_column if any(column)]
 
