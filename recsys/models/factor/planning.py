@@ -12,6 +12,7 @@ from recsys.models.factor.problem import Problem
 from recsys.solvers.penalties import HISTORY, Penalties
 from recsys.solvers.plan import LearningRates, Plan
 from recsys.solvers.sgd.schedule import shard_count
+from recsys.solvers.state.terms import FactorTerms
 from recsys.solvers.sweeps.draws import bytes_per_slot
 
 MOST_EPOCHS = 100  # when stopping early
@@ -24,6 +25,8 @@ MOST_DRAWS = 200
 _SECONDARY_STEP = 4.0  # by which the search multiplies the penalties on biases and on side features
 _SWEEP_COPIES = 5  # of the parameters, that ALS and MCMC hold for priors and results
 _SCALARS_PER_SLOT = 6  # beside its vector: the bias, and a solver's own state
+_WORKING_SCALARS = {"sgd": 8, "als": 40, "mcmc": 40}  # for each feature, of counts, penalties and their temporaries
+_STARTING_COPIES = 2  # of an FM's vectors, while SGD draws them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -126,6 +129,9 @@ def require_room(plan: Plan, problem: Problem, model: str, further_remedies: str
     if problem.encoder.options.times:
         copies *= 2
     numbers = copies * (features * (terms.width + _SCALARS_PER_SLOT) + terms.extra_slots * _SCALARS_PER_SLOT)
+    numbers += features * _WORKING_SCALARS[plan.solver]
+    if plan.solver == "sgd" and isinstance(terms, FactorTerms):
+        numbers += _STARTING_COPIES * features * terms.width
     if plan.solver != "sgd" and plan.layout.groups and problem.in_memory:
         numbers += problem.rows * terms.width  # each row's sum of its own features' vectors
     remedies = f"lower rank, raise min_count or set a smaller hash_size, {further_remedies}"
