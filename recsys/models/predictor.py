@@ -244,8 +244,9 @@ class Predictor(ListModel[State]):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return R² on some rows, which scikit-learn's searches maximise unless told otherwise."""
         data = later_rows(X, self.training_.schema, labelled=True, y=y)
-        error = np.average((data.y - self.predict(data)) ** 2, weights=sample_weight)
-        variance = np.average((data.y - np.average(data.y, weights=sample_weight)) ** 2, weights=sample_weight)
+        weights = data.weights if sample_weight is None else sample_weight
+        error = np.average((data.y - self.predict(data)) ** 2, weights=weights)
+        variance = np.average((data.y - np.average(data.y, weights=weights)) ** 2, weights=weights)
         return float(1 - error / variance) if variance else float(error == 0)
 
     def __sklearn_tags__(self) -> Any:

@@ -20,6 +20,8 @@ def test_a_test_datasets_own_weights_count(frame):
     model, fives = Baseline().fit(frame), frame["rating"] == 5
     weighted = Dataset(frame.assign(w=fives * 3.0), weight="w")
     assert evaluate(model, weighted)["rmse"] == pytest.approx(evaluate(model, frame[fives])["rmse"])
+    high = frame["rating"] > 2
+    assert model.score(Dataset(frame.assign(w=high * 3.0), weight="w")) == pytest.approx(model.score(frame[high]))
 
 
 def test_a_dataset_is_reread_as_it_was_given(frame):
