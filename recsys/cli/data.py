@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from recsys.cli import options, output
+from recsys.display import counted
 from recsys.errors import InputError
 from recsys.limits import MAX_FEATURES
 
@@ -91,4 +92,4 @@ def convert(
         output.print_json({"file": out, "rows": len(rows)})
     else:
         output.note_left_out(rows.schema.left_out)
-        output.note(f"Wrote {len(rows):,} rows to {out}")
+        output.note(f"Wrote {counted(len(rows), 'row')} to {out}")

@@ -24,7 +24,7 @@ def _predicted_chunks(model: Any, rows: Stream, point: str, interval: float | No
 
     schema = replace(model.training_.schema, drop_incomplete=False)  # each row needs its answer
     scores_tags = saved.is_tag_model(model)  # the tag is then part of the question
-    for shown, chunk in rows.shown_chunks(schema, labelled=scores_tags):
+    for shown, chunk in rows.shown_chunks(schema.keeping_rows(), labelled=scores_tags):
         predicted = model.predict(chunk) if scores_tags else model.predict(chunk, point)
         frame = with_prediction(named_for_people(shown, schema), predicted)
         if interval:

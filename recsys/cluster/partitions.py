@@ -73,7 +73,11 @@ def open_partitioned(data: Any) -> Partitioned:
         if not is_parquet(data.path):
             raise InputError(f"a cluster reads Parquet; make some with `recsys convert {data.path} OUT.parquet`")
         folders = {"partitioning": hive_partitioning(data.path)}
-        return Partitioned(dask.dataframe.read_parquet(str(data.path.resolve()), dataset=folders), data.roles)
+        # Left to itself, Dask would print list cells as text, and make floats of integers that have gaps.
+        with dask.config.set({"dataframe.convert-string": False}):
+            exact = {"integer_object_nulls": True}
+            frame = dask.dataframe.read_parquet(str(data.path.resolve()), dataset=folders, arrow_to_pandas=exact)
+        return Partitioned(frame, data.roles)
     return data if isinstance(data, Partitioned) else Partitioned(data, {})
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import difflib
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,13 @@ import pandas as pd
 from recsys.data.dropping import Kept, drop_rows
 from recsys.data.frames import missing_column, with_training_names
 from recsys.data.role_values import read_role
-from recsys.data.schema import Schema
-from recsys.errors import warn
-from recsys.io.names import find_column, is_headerless, usual_column
+from recsys.data.schema import ROLES, Schema
+from recsys.errors import InputError, warn
+from recsys.io.names import find_column, is_headerless, plain, usual_column
 
 _ROLE_ORDER = ("user", "item", "tag", "target", "time", "weight")  # of the columns of `Dataset.frame`
 _LABEL_ROLES = ("tag", "target", "weight")
+_MISSPELT = 0.8  # how alike two names are, by `difflib`, if one is a slip for the other
 
 
 def _needs_context(schema: Schema) -> bool:
@@ -54,6 +57,14 @@ def _role_columns(frame: pd.DataFrame, schema: Schema, labelled: bool | None) ->
     return columns
 
 
+def _refuse_misspelling(frame: pd.DataFrame, schema: Schema, name: str) -> None:
+    """Refuse a table that lacks a context column, but has a new one of nearly its name."""
+    expected = {*schema.columns, *map(schema.name, schema.roles), *chain(*schema.features.values())}
+    new = {plain(column): column for column in frame.columns if find_column(expected, column) is None}
+    if nearest := difflib.get_close_matches(plain(name), new, n=1, cutoff=_MISSPELT):
+        raise InputError(f"the table lacks the context column {name!r}, but has {new[nearest[0]]!r}; rename or drop it")
+
+
 def _context_column(frame: pd.DataFrame, schema: Schema, name: str) -> pd.Series | float:
     """Return a context column, or NaN for one that is absent and may be."""
     source = find_column(frame.columns, name)
@@ -62,6 +73,7 @@ def _context_column(frame: pd.DataFrame, schema: Schema, name: str) -> pd.Series
     if _needs_context(schema):
         raise missing_column(f"feature column {name!r}", frame)
     if schema.uses_context and len(frame):
+        _refuse_misspelling(frame, schema, name)
         warn(f"the table lacks the context column {name!r}, so it counts as missing")
     return np.nan
 
@@ -78,6 +90,15 @@ def rows_to_read(frame: pd.DataFrame, schema: Schema, *, labelled: bool | None) 
     found = {role: _find_role(frame, schema, role) for role in schema.roles}
     roles = {role: name for role, name in found.items() if name is not None}
     return drop_rows(frame, roles, not_rated=schema.not_rated, incomplete=schema.drop_incomplete)
+
+
+def joined_columns(frame: pd.DataFrame, schema: Schema) -> pd.DataFrame | None:
+    """Return the columns of the side tables that later rows bring along, under their training names, if any."""
+    if frame.shape[1] <= len(ROLES):
+        return None
+    sources = {name: find_column(frame.columns, name) for names in schema.joinable.values() for name in names}
+    columns = {name: frame[source] for name, source in sources.items() if source is not None}
+    return pd.DataFrame(columns, copy=False).reset_index(drop=True) if columns else None
 
 
 def conform(frame: pd.DataFrame, schema: Schema, *, labelled: bool | None) -> pd.DataFrame:

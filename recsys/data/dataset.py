@@ -11,15 +11,16 @@ import numpy as np
 import pandas as pd
 
 from recsys.data import splits, summary
-from recsys.data.conforming import conform, rows_to_read
+from recsys.data.conforming import conform, joined_columns, rows_to_read
 from recsys.data.frames import as_frame, with_columns
 from recsys.data.inference import Declared, infer_schema
-from recsys.data.role_values import target_values
+from recsys.data.role_values import checked_targets
 from recsys.data.rows import Rows
 from recsys.data.schema import Schema
 from recsys.data.side_tables import side_table
 from recsys.data.targets import TargetKind, target_kind
 from recsys.errors import InputError, unknown
+from recsys.io import cells
 from recsys.io.matrix import Matrix, is_scipy
 from recsys.io.movielens import Fold
 
@@ -58,6 +59,7 @@ class Dataset(Rows):
         users: The user table, or None.
         items: The item table, or None.
         matrix: The features of rows that came as a sparse matrix or as sparse text, or else None.
+        unused: The columns that were left out, or None.
         dropped: How many rows were dropped for each reason, such as "no user" or "not rated".
         schema: How the table was read. A model keeps it, to read later rows in the same way.
         name: What summaries and reports call the data.
@@ -68,7 +70,6 @@ class Dataset(Rows):
         <Dataset table: 3 rows, 2 users, 2 items>
     """
 
-    _left_out: pd.DataFrame | None = None  # the unused columns, which another table's schema may ask for
     _folds: Mapping[str, Fold] = {}
 
     def __init__(
@@ -109,7 +110,7 @@ class Dataset(Rows):
         self.items = sides.get("item")
         self.name = name
         if self.schema.left_out:
-            self._left_out = kept.frame[list(self.schema.left_out)].reset_index(drop=True)
+            self.unused = kept.frame[list(self.schema.left_out)].reset_index(drop=True)
 
     @classmethod
     def from_sparse(
@@ -136,7 +137,9 @@ class Dataset(Rows):
             raise InputError(f"expected a SciPy sparse matrix, but got {type(X).__name__}")
         matrix = X if isinstance(X, Matrix) else Matrix.of_scipy(X)
         frame = with_columns(pd.DataFrame(index=range(matrix.entries.rows)), target=y, weight=weight)
-        kind = TargetKind() if y is None else target_kind(target_values(frame["target"], decimal=None))
+        kind = TargetKind()
+        if y is not None:
+            kind = target_kind(checked_targets(frame["target"], cells.numbers(frame["target"], truth=True)))
         roles = {role: role for role in frame.columns}
         schema = Schema(roles=roles, columns=list(roles), binary=kind.binary, negative=kind.negative)
         data = cls.of_schema(frame, schema, name=name)
@@ -178,6 +181,7 @@ class Dataset(Rows):
         kept = rows_to_read(as_frame(table), schema, labelled=labelled)
         data.frame = conform(kept.frame, schema, labelled=labelled)
         data.dropped = kept.dropped
+        data.unused = joined_columns(kept.frame, schema)
         data.users = side_table(users, "user", schema)
         data.items = side_table(items, "item", schema)
         return data
@@ -203,6 +207,7 @@ class Dataset(Rows):
             raise InputError("the model was trained on sparse rows, but was given a table")
         if not schema.is_sparse and self.matrix is not None:
             raise InputError("the model was trained on a table, but was given sparse rows")
+        schema = schema.respelt(self.schema.decimal, self.schema.date_format)
         knows_weight = "weight" in schema.roles or "weight" in schema.kinds("context")
         if self.weights is not None and not knows_weight:
             schema = replace(schema, roles={**schema.roles, "weight": "weight"})
@@ -223,9 +228,9 @@ class Dataset(Rows):
         new_names = {own.name(role): schema.roles.get(role, name) for role, name in own.roles.items()}
         has_signs = own.negative and self.is_labelled and not schema.binary  # to that schema, -1 and 1 are ratings
         is_renamed = any(name != new_name for name, new_name in new_names.items())
-        if self._left_out is None and not is_renamed and not has_signs:
+        if self.unused is None and not is_renamed and not has_signs:
             return self.frame
-        columns = {} if self._left_out is None else dict(self._left_out.items())
+        columns = {} if self.unused is None else dict(self.unused.items())
         columns |= {name: column for name, column in self.frame.items() if name not in new_names}
         # The roles come last, so that they win over any other column of the same name.
         columns |= {new_names[name]: column for name, column in self.frame.items() if name in new_names}
@@ -235,8 +240,6 @@ class Dataset(Rows):
 
     def _at(self, positions: np.ndarray) -> Self:
         part = super()._at(positions)
-        if self._left_out is not None:
-            part._left_out = self._left_out.take(positions).reset_index(drop=True)
         part._folds = {}  # they are defined on all the rows
         return part
 

@@ -18,6 +18,7 @@ from recsys.io.tables import read_table
 # By the name of its class, since these lie above this module.
 _ADVICE_FOR_NON_TABLES = {"Stream": "; give its chunks() one at a time", "Partitioned": "; give fit a Dask client"}
 _LISTED_COLUMNS = 30
+_EXACT_IN_FLOAT = 2**53
 _SMALLEST_TIME = 1e6  # a column of smaller numbers holds ratings, rather than times
 
 
@@ -33,16 +34,42 @@ def _is_single_row(table: Any) -> bool:
     return not any(pd.api.types.is_list_like(cell) for _, cell in table.items())
 
 
+def _cells_of(source: Any, frame: pd.DataFrame, position: int) -> Any:
+    """Return a column's cells as the caller's own table has them, or None if it has no more digits than `frame`."""
+    name = frame.columns[position]
+    if isinstance(source, list):
+        return pd.DataFrame(source, dtype=object).iloc[:, position].to_numpy()
+    if isinstance(source, Mapping):
+        return source[name] if isinstance(source[name], list | tuple) else None
+    if hasattr(source, "to_pydict"):  # Arrow
+        return source.column(str(name)).to_pylist()
+    return source.get_column(name).to_list() if hasattr(source, "get_column") else None  # Polars
+
+
+def _with_exact_integers(frame: Any, source: Any) -> Any:
+    """Put back the large integers that pandas made floats of, because their column has a gap. Ids would merge."""
+    if not isinstance(frame, pd.DataFrame):
+        return frame
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype != np.float64 or not (np.abs(frame.iloc[:, position].to_numpy()) >= _EXACT_IN_FLOAT).any():
+            continue
+        given = _cells_of(source, frame, position)
+        if given is not None and pd.api.types.infer_dtype(given) in ("integer", "integer-na"):
+            frame.isetitem(position, pd.array(list(given)))
+    return frame
+
+
 def _to_pandas(table: Any) -> pd.DataFrame:
     if is_path(table):
         return read_table(table)
     kind = type(table).__name__
     if hasattr(table, "to_pandas"):
-        table = table.to_pandas()
+        table = _with_exact_integers(table.to_pandas(), table)
         kind = type(table).__name__
     elif isinstance(table, Mapping | pd.Series | list | np.ndarray):
         try:
-            table = pd.DataFrame([dict(table)] if _is_single_row(table) else table)
+            given = [dict(table)] if _is_single_row(table) else table
+            table = _with_exact_integers(pd.DataFrame(given), given)
         except ValueError as error:
             raise InputError(f"cannot make a table of this {kind}: {error}") from None
     if not isinstance(table, pd.DataFrame):

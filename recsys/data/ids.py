@@ -13,6 +13,7 @@ import pandas as pd
 
 from recsys.arrays import distinct, lookup
 from recsys.caching import PicklesFieldsOnly
+from recsys.errors import InputError
 from recsys.storage.record import Record
 
 _TRUTH = {"true": "1", "false": "0"}
@@ -100,6 +101,25 @@ class Vocabulary(PicklesFieldsOnly):
     def _by_likeness(self) -> dict[str, str]:
         return {_likeness(text): text for text in self.keys}
 
+    @cached_property
+    def _by_number(self) -> dict[str, str]:
+        """The keys that are digits, by the number that they spell. It is empty if two spell the same one."""
+        digits = [text for text in self.keys if text.isdigit()]
+        by_number = {text.lstrip("0"): text for text in digits}
+        return by_number if len(by_number) == len(digits) else {}
+
+    def __contains__(self, value: Any) -> bool:
+        return (loose_key(value) if self.loose else key(value)) in self._by_key
+
+    def repadded(self, value: Any) -> str | None:
+        """Return the known key that an unknown value differs from only in its leading zeros, if there is one.
+
+        There is none where such zeros tell two known keys apart, for there they have a meaning.
+        """
+        text = key(value)
+        known = self._by_number.get(text.lstrip("0")) if text.isdigit() else None
+        return None if known == text else known
+
     def find(self, values: Any) -> np.ndarray:
         """Return the number of each value. Unknown and missing ones get -1."""
         dtype = getattr(values, "dtype", None)
@@ -146,3 +166,25 @@ class Vocabulary(PicklesFieldsOnly):
         labels = record.labels(name)
         record.require(pd.Index(labels).is_unique, name)
         return cls(labels, loose)
+
+
+def repadded_ids(unknown_ids: Any, known: Vocabulary) -> Iterator[tuple[str, str]]:
+    """Yield each of these ids that is a known one but for its leading zeros, together with that one."""
+    if not len(unknown_ids) or (known.labels.dtype.kind in "iu" and unknown_ids.dtype.kind in "iu"):
+        return
+    for value in distinct(unknown_ids)[1].tolist():
+        if twin := known.repadded(value):
+            yield key(value), twin
+
+
+def refuse_other_padding(unknown_ids: Any, known: Vocabulary, role: str, table: pd.DataFrame | None = None) -> None:
+    """Refuse an id such as 007 where 7 is known, or the reverse: it has more likely lost or gained zeros than not.
+
+    A side `table` that has rows for both shows that it is a new id after all.
+    """
+    for text, twin in repadded_ids(unknown_ids, known):
+        if table is None or (Vocabulary.of(table[role]).find([text, twin]) < 0).any():
+            raise InputError(
+                f"the model knows the {role} {twin!r} but not {text!r}, and 007 and 7 differ; give the ids as text "
+                f"with the leading zeros that the training rows had or, for a new {role}, list both in {role}s"
+            )

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from recsys.data.column_types import ColumnTyper, checked_types
+from recsys.data.beside import joinable_columns
+from recsys.data.column_types import ColumnTyper, Typed, checked_types
 from recsys.data.dropping import Kept, checked_markers, drop_rows
+from recsys.data.role_values import checked_targets
 from recsys.data.roles import assign_roles, has_rating_name, require_both_ids
-from recsys.data.schema import Schema
+from recsys.data.schema import ROLES, Schema, checked_decimal
 from recsys.data.side_tables import KeyedTable, training_side_table
 from recsys.data.targets import TargetKind, checked_scale, infer_target
 from recsys.errors import InputError
 from recsys.io import cells
+from recsys.io.cells import Reading
 from recsys.io.names import is_headerless, named_column, plain
 
 
@@ -41,8 +45,14 @@ class Inferred(NamedTuple):
     sides: dict[str, pd.DataFrame]
 
 
+class _Roles(NamedTuple):
+    readings: dict[str, Reading]  # by column
+    target: np.ndarray | None
+    target_kind: TargetKind
+
+
 class _Context(NamedTuple):
-    kinds: dict[str, str]  # column -> its kind of feature
+    features: dict[str, Typed]  # by column
     left_out: dict[str, str]  # column -> why it is not a feature
 
 
@@ -70,23 +80,23 @@ def _checked_sides(frame: pd.DataFrame, roles: dict[str, str], tables: Mapping[s
     return sides
 
 
-def _target_kind(frame: pd.DataFrame, roles: dict[str, str], declared: Declared) -> TargetKind:
-    """Return the kind of the target. A declared scale makes it a rating, and overrules all doubts about it."""
-    if "target" not in roles or declared.scale is not None:
-        return TargetKind()
-    by_position = is_headerless(frame.columns) and declared.roles["target"] is None
-    return infer_target(frame, roles["target"], decimal=declared.decimal, by_position=by_position)
-
-
-def _date_format(frame: pd.DataFrame, roles: dict[str, str], declared: Declared) -> str | None:
-    """Return the declared layout of dates, or else that of the time column if a few later rows could hide it."""
-    if declared.date_format is not None or "time" not in roles:
-        return declared.date_format
-    times = frame[roles["time"]]
-    if times.dtype.kind in "iufM":
-        return None
-    layout = cells.date_layout(times)
-    return None if layout == cells.ISO else layout
+def _settle_roles(frame: pd.DataFrame, roles: dict[str, str], declared: Declared) -> _Roles:
+    """Find how the target, the time and the weight are spelt, and what kind the target is."""
+    readings = {}
+    target = None
+    kind = TargetKind()
+    if name := roles.get("target"):
+        values, decimal = cells.settle_numbers(frame[name], declared.decimal, truth=True)
+        readings[name] = Reading(decimal=decimal)
+        target = checked_targets(frame[name], values)
+        if declared.scale is None:  # a declared scale makes it a rating, and overrules all doubts about it
+            by_position = is_headerless(frame.columns) and declared.roles["target"] is None
+            kind = infer_target(frame, name, target, by_position=by_position)
+    if name := roles.get("time"):
+        readings[name] = cells.settle_times(frame[name], declared.date_format, declared.decimal)
+    if name := roles.get("weight"):
+        readings[name] = Reading(decimal=cells.settle_numbers(frame[name], declared.decimal).decimal)
+    return _Roles(readings, target, kind)
 
 
 def _uses_every_column(roles: dict[str, str], target: TargetKind) -> bool:
@@ -101,62 +111,99 @@ def _uses_every_column(roles: dict[str, str], target: TargetKind) -> bool:
 
 def _sort_context(columns: pd.DataFrame, typer: ColumnTyper, chosen: list[str], *, use_all: bool) -> _Context:
     """Sort the columns that play no role into features and those that are left out."""
-    context = _Context(kinds={}, left_out={})
+    context = _Context(features={}, left_out={})
     for name, column in columns.items():
         if not use_all and name not in chosen:
             context.left_out[name] = "not named as context"
             continue
-        kind = typer.kind(column, chosen=name in chosen)
-        if kind == "label":
+        typed = typer.of_rows(column, chosen=name in chosen)
+        if typed.kind == "label":
             context.left_out[name] = "a row id or free text"
         else:
-            context.kinds[name] = kind
+            context.features[name] = typed
     return context
 
 
-def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: Declared) -> Inferred:
-    """Work out how to read a table. `side_tables` gives the "user" and the "item" table, or None for either."""
-    if declared.decimal not in (None, ".", ","):
-        raise InputError(f"decimal must be '.' or ',', not {declared.decimal!r}")
-    chosen = _chosen_context(frame, declared.context)
+def _readings_of(
+    table: pd.DataFrame, columns: Mapping[str, Typed], of_roles: Mapping[str, Reading], declared_mark: str | None
+) -> dict[str, Reading]:
+    """Return a table's readings, once sure that 1.250 is not taken for a fraction beside a column with 9,99."""
+    readings = {**of_roles, **{name: typed.reading for name, typed in columns.items() if typed.reading is not None}}
+    with_comma = next((name for name, reading in readings.items() if reading.decimal == ","), None)
+    if with_comma is None or declared_mark is not None:
+        return readings
+    for numerals in (cells.Numerals.of(table[name]) for name in readings if readings[name].decimal == "."):
+        if numerals.fits[","].all():
+            numerals.refuse_two_readings(".", f", since {with_comma!r} has decimal commas")
+    return readings
+
+
+def _checked_roles(frame: pd.DataFrame, declared: Declared, chosen: list[str]) -> dict[str, str]:
     roles = assign_roles(frame, declared.roles, chosen)
     for role, column in roles.items():
         if column in chosen:
             raise InputError(f"column {column!r} is the {role}, so it cannot be context as well")
+    return roles
 
+
+def _with_side(schema: Schema, frame: pd.DataFrame, role: str, side: KeyedTable, typer: ColumnTyper) -> Schema:
+    """Return the schema with all that it keeps of the "user" or the "item" table."""
+    with side.source.blamed():
+        columns = {name: typer.of_side_table(column) for name, column in side.frame.drop(columns=role).items()}
+        readings = _readings_of(side.frame, columns, {}, schema.decimal)
+    reserved = {*schema.roles.values(), *map(schema.name, schema.roles)}
+    return replace(
+        schema,
+        features=schema.features | {role: {name: typed.kind for name, typed in columns.items()}},
+        readings=(schema.readings or {}) | {role: readings},
+        keys=schema.keys | {role: side.key},
+        joinable=schema.joinable | {role: joinable_columns(frame, frame[schema.roles[role]], side.frame, reserved)},
+        named=[*schema.named, *(name for name in columns if plain(name) in typer.declared)],
+    )
+
+
+def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: Declared) -> Inferred:
+    """Work out how to read a table. `side_tables` gives the "user" and the "item" table, or None for either."""
+    decimal = checked_decimal(declared.decimal)
+    chosen = _chosen_context(frame, declared.context)
+    roles = _checked_roles(frame, declared, chosen)
     markers = checked_markers(declared.not_rated)
     kept = _kept_rows(frame, roles, markers, declared.drop_incomplete)
     frame = kept.frame
     sides = _checked_sides(frame, roles, side_tables)
     types = checked_types(declared.types, [frame, *(side.frame for side in sides.values())])
-    target = _target_kind(frame, roles, declared)
+    role_readings, target, kind = _settle_roles(frame, roles, declared)
     require_both_ids(frame, roles, declared.roles)
 
-    date_format = _date_format(frame, roles, declared)
-    typer = ColumnTyper(types, decimal=declared.decimal, date_format=date_format)
-    use_all = declared.context is None and _uses_every_column(roles, target)
+    typer = ColumnTyper(
+        declared=types,
+        decimal=decimal,
+        date_format=declared.date_format,
+        time_layout=role_readings[roles["time"]].layout if "time" in roles else None,
+        target=target,
+        ids=[frame[roles[role]] for role in ROLES if role in roles],
+    )
+    use_all = declared.context is None and _uses_every_column(roles, kind)
     context = _sort_context(frame.drop(columns=list(roles.values())), typer, chosen, use_all=use_all)
-    features = {"context": context.kinds}
-    for role, (table, _, source) in sides.items():
-        with source.blamed():
-            features[role] = {name: typer.kind(table[name], in_side_table=True) for name in table.columns.drop(role)}
-
     schema = Schema(
         roles=roles,
         columns=list(frame.columns),
-        binary=target.binary,
-        negative=target.negative,
-        features=features,
-        keys={role: side.key for role, side in sides.items()},
+        binary=kind.binary,
+        negative=kind.negative,
+        features={"context": {name: typed.kind for name, typed in context.features.items()}},
+        readings={"context": _readings_of(frame, context.features, role_readings, decimal)},
         left_out=context.left_out,
-        named=[*chosen, *(name for role in sides for name in features[role] if plain(name) in types)],
+        named=chosen,
         scale=checked_scale(declared.scale),
-        decimal=declared.decimal,
-        date_format=date_format,
+        rating_range=kind.rating_range,
+        decimal=decimal,
+        date_format=declared.date_format,
         not_rated=markers,
         drop_incomplete=bool(declared.drop_incomplete),
     )
     for role in roles:
-        if schema.name(role) in context.kinds:
+        if schema.name(role) in context.features:
             raise InputError(f"rename the feature column {schema.name(role)!r}: that name is kept for the {role}")
+    for role, side in sides.items():
+        schema = _with_side(schema, frame, role, side, typer)
     return Inferred(schema, kept, {role: side.frame for role, side in sides.items()})

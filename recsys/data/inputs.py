@@ -9,17 +9,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recsys.data.codes import are_whole
 from recsys.data.dataset import Dataset
 from recsys.data.frames import as_frame, is_path, with_columns
 from recsys.data.loading import Stream, load, load_like
 from recsys.data.role_values import checked_weights
 from recsys.data.roles import assign_roles
 from recsys.data.schema import Schema
-from recsys.errors import InputError, warn
+from recsys.errors import InputError
+from recsys.io import cells
 from recsys.io.matrix import is_scipy
-from recsys.io.names import is_headerless
+from recsys.io.names import SPELLINGS, is_headerless, plain
 
-_MANY_VALUES = 32  # integers with more distinct values than this may well be ids
+# In fewer rows, a feature may follow the target by chance: one that is named like a target, and any other.
+_FEW_ROWS = 10
+_MANY_ROWS = 40
+_PROBE_ROWS = 200
 _WEIGHT_RANGE = (1e-9, 1e9)  # as multiples of one row's weight
 
 
@@ -29,18 +34,46 @@ def is_stream(data: Any) -> bool:
 
 
 def _may_be_ids(column: pd.Series) -> bool:
-    return column.dtype.kind == "i" and column.nunique() > _MANY_VALUES
+    """Return False for fractions. Encoders such as scikit-learn's `OrdinalEncoder` give whole numbers as floats."""
+    return column.dtype.kind != "f" or (not column.hasnans and are_whole(column.to_numpy(np.float64)))
 
 
 def _roles_in_features(X: pd.DataFrame) -> dict[str, str]:
     """Find the roles in scikit-learn's X. With no column names, it is two columns of ids or else all features."""
     if not is_headerless(X.columns):
         return assign_roles(X, {"target": False, "tag": False}, context=[], has_outside_target=True)
-    if X.shape[1] == 2 and all(dtype.kind != "f" for dtype in X.dtypes):
+    if X.shape[1] == 2 and _may_be_ids(X["0"]) and _may_be_ids(X["1"]):
         return {"user": "0", "item": "1"}
-    if X.shape[1] > 2 and _may_be_ids(X["0"]) and _may_be_ids(X["1"]):
-        warn("X has no column names, so its integers are binned as numbers; name any ids 'user' and 'item'")
     return {}
+
+
+def _holds_target(column: pd.Series, target: np.ndarray, *, is_named_so: bool) -> bool:
+    """Return whether a column equals the target or, if it is named like one, rises or falls with it throughout."""
+    try:
+        values = cells.settle_numbers(column, truth=True).values
+    except InputError:
+        return False
+    if np.array_equal(values, target) or np.array_equal(values, 2 * target - 1):
+        return True
+    if not is_named_so or np.isnan(values).any():
+        return False
+    order = np.argsort(values, kind="stable")
+    steps = np.diff(target[order])
+    return not steps[np.diff(values[order]) == 0].any() and bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _refuse_target_among(X: pd.DataFrame, data: Dataset, y_name: Any) -> None:
+    """Refuse a feature that is the target itself, or the rating that y was made from."""
+    target = data.y
+    if not len(target) or target.min() == target.max():
+        return
+    for name, kind in data.schema.kinds("context").items():
+        is_named_so = plain(name) in SPELLINGS["target"] or name == y_name
+        if kind in ("multi", "date") or len(X) < (_FEW_ROWS if is_named_so else _MANY_ROWS):
+            continue
+        parts = (slice(_PROBE_ROWS), slice(None))  # the first rows clear nearly every column
+        if all(_holds_target(X[name][part], target[part], is_named_so=is_named_so) for part in parts):
+            raise InputError(f"column {name!r} of X holds the target, which the model would only copy; drop it from X")
 
 
 def _of_features_and_targets(X: pd.DataFrame, y: Any, users: Any, items: Any) -> Dataset:
@@ -57,6 +90,7 @@ def _of_features_and_targets(X: pd.DataFrame, y: Any, users: Any, items: Any) ->
         target="target",
         context=[name for name in X.columns if name not in roles.values()],
     )
+    _refuse_target_among(X, data, getattr(y, "name", None))
     data.schema = replace(data.schema, named=[])  # every column of X is a feature, but none was chosen by name
     return data
 
@@ -127,7 +161,7 @@ def reweighted(data: Dataset, weight: Any) -> Dataset:
         raise InputError("rename the feature column 'weight': that name is kept for the sample weights")
     column = with_columns(data.frame[[]], weight=weight)["weight"]
     weighted = copy.copy(data)
-    weighted.frame = data.frame.assign(weight=checked_weights(column, decimal=None))
+    weighted.frame = data.frame.assign(weight=checked_weights(column, cells.Reading()))
     weighted.schema = replace(data.schema, roles={**data.schema.roles, "weight": "weight"})
     return weighted
 

@@ -11,10 +11,11 @@ import pandas as pd
 
 from recsys.arrays import lookup
 from recsys.caching import PicklesFieldsOnly
-from recsys.data.column_types import infer_kind
+from recsys.data.column_types import ColumnTyper
 from recsys.data.ids import Vocabulary
 from recsys.data.schema import KINDS, Schema
 from recsys.io import cells
+from recsys.io.cells import Reading
 from recsys.io.names import find_column, is_free_text, plain
 from recsys.sparse import Sparse
 from recsys.storage.record import Contents, Record, numbered
@@ -48,11 +49,14 @@ class ItemColumn(PicklesFieldsOnly):
     cells: np.ndarray  # float64 for numbers, and for dates as seconds, with NaN if missing; otherwise text, or None
 
     @classmethod
-    def of(cls, column: pd.Series, kind: str, schema: Schema) -> ItemColumn:
+    def of(cls, column: pd.Series, kind: str, reading: Reading, known: Vocabulary | None = None) -> ItemColumn:
+        """Read a column's cells. `known` has the values that earlier cells of a list column held."""
         if kind == "date":
-            return cls(kind, cells.seconds(column, schema.date_format, schema.decimal))
+            return cls(kind, reading.seconds(column).astype(np.float64))
         if kind in _QUANTITIES:
-            return cls(kind, cells.numbers(column, schema.decimal))
+            return cls(kind, reading.numbers(column))
+        if kind == "multi":
+            column = reading.lists(column, None if known is None else known.__contains__)
         if cells.has_lists(column):
             column = column.astype(object).map(_joined)
         return cls(kind, cells.as_text(column).to_numpy(object, na_value=None))
@@ -119,14 +123,22 @@ class ItemTable:
             if source != title and is_free_text(source):
                 continue
             name = find_column(self.columns, source) or source
+            settled = schema.features.get("item", {}).get(name)
+            known = None
+            reading = schema.reading("item", name)
             if source == title:
                 name, kind = self.title_column or source, "label"
             elif name in self.columns:
                 kind = self.columns[name].kind
+                known = self.columns[name].groups.values if kind == "multi" else None
+            elif settled:
+                kind = settled
             else:
-                settled = schema.features.get("item", {}).get(name)
-                kind = settled or infer_kind(table[source], schema.decimal, schema.date_format)
-            columns[name] = ItemColumn.of(table[source], kind, schema)
+                kind, inferred = ColumnTyper(decimal=schema.decimal, date_format=schema.date_format).inferred(
+                    table[source]
+                )
+                reading = inferred or reading
+            columns[name] = ItemColumn.of(table[source], kind, reading, known)
         return columns
 
     def updated(self, table: pd.DataFrame | None, schema: Schema) -> ItemTable:

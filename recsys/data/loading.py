@@ -75,7 +75,7 @@ def _later_dataset(table: layouts.Described, schema: Schema, options: dict[str, 
     options = table.options | options
     return Dataset.of_schema(
         table.frame,
-        replace(schema, **spelling),
+        schema.respelt(**spelling),
         users=options.get("users"),
         items=options.get("items"),
         labelled=labelled,

@@ -49,6 +49,7 @@ class Rows:
     items: pd.DataFrame | None
     matrix: Matrix | None = None
     dropped: Mapping[str, int] = {}
+    unused: pd.DataFrame | None = None  # further columns of the caller's table, which a model may yet ask for
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -89,7 +90,7 @@ class Rows:
     @property
     def seconds(self) -> np.ndarray | None:
         """Each row's time in seconds since 1970, or None if there is no time column."""
-        return cells.seconds(self.frame["timestamp"]) if self._has("time") else None
+        return self.schema.role_reading("time").seconds(self.frame["timestamp"]) if self._has("time") else None
 
     @property
     def feature_columns(self) -> list[str]:
@@ -136,6 +137,8 @@ class Rows:
         part = copy.copy(self)
         part.dropped = {}
         part.frame = self.frame.take(positions).reset_index(drop=True)
+        if self.unused is not None:
+            part.unused = self.unused.take(positions).reset_index(drop=True)
         if self.matrix is not None:
             part.matrix = self.matrix.take(positions)
         return part

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.data.frames import as_frame, missing_column
-from recsys.data.ids import Vocabulary
+from recsys.data.ids import Vocabulary, repadded_ids
 from recsys.data.role_values import checked_ids
 from recsys.data.schema import Schema
 from recsys.errors import InputError
@@ -85,6 +85,20 @@ def _keyed_by(frame: pd.DataFrame, key: str, role: str) -> pd.DataFrame:
     return one_row_per_id(frame[[role, *frame.columns.drop(role)]], role)
 
 
+def _require_same_padding(described: pd.Series, ids: pd.Series, role: str) -> None:
+    """Refuse a side table whose row for 007 would be missed, since the rows call it 7."""
+    if cells.is_numeric(described) and cells.is_numeric(ids):
+        return
+    in_rows = Vocabulary.of(ids)
+    in_table = Vocabulary.of(described)
+    unused = Vocabulary(in_table.labels[in_rows.find(in_table.labels) < 0])
+    for text, twin in repadded_ids(in_rows.labels[in_table.find(in_rows.labels) < 0], unused):
+        raise InputError(
+            f"the {role} table has {twin!r} where the rows have {text!r}, and 007 and 7 differ; "
+            "give the ids as text, with the same leading zeros in both"
+        )
+
+
 def training_side_table(table: Any, role: str, ids: pd.Series) -> KeyedTable:
     """Return the "user" or the "item" table that describes the column `ids` of the training rows."""
     side = SideTable.of(table, f"{role}s")
@@ -98,7 +112,9 @@ def training_side_table(table: Any, role: str, ids: pd.Series) -> KeyedTable:
         if not candidates:
             raise _no_key(frame, role, source)
         key = _key_by_contents(frame, role, candidates, ids)
-        return KeyedTable(_keyed_by(frame, key, role), key, side)
+        keyed = _keyed_by(frame, key, role)
+        _require_same_padding(keyed[role], ids, role)
+        return KeyedTable(keyed, key, side)
 
 
 def side_table(table: Any, role: str, schema: Schema) -> pd.DataFrame | None:

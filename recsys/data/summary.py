@@ -11,6 +11,8 @@ from recsys.data import splits
 from recsys.data.ids import Vocabulary
 from recsys.data.rows import Rows
 from recsys.data.scale import Scale
+from recsys.data.schema import Schema
+from recsys.display import counted
 from recsys.io import cells
 
 _HEADLINE_COLUMNS = 8
@@ -29,14 +31,14 @@ def _counts(data: Rows) -> dict[str, int]:
 
 def headline(data: Rows) -> str:
     """Return one line with the data's name, its counts and its first feature columns."""
-    line = f"{data.name}: " + ", ".join(f"{count:,} {what}" for what, count in _counts(data).items())
+    line = f"{data.name}: " + ", ".join(counted(count, what.removesuffix("s")) for what, count in _counts(data).items())
     columns = data.feature_columns
     if columns:
         line += ", with " + ", ".join(columns[:_HEADLINE_COLUMNS])
     if len(columns) > _HEADLINE_COLUMNS:
         line += f" and {len(columns) - _HEADLINE_COLUMNS} more"
     if data.dropped:
-        line += f" ({sum(data.dropped.values()):,} rows dropped)"
+        line += f" ({counted(sum(data.dropped.values()), 'row')} dropped)"
     return line
 
 
@@ -61,25 +63,42 @@ def _period(seconds: np.ndarray) -> str:
     return f"{first} to {last}"
 
 
-def _count_values(column: pd.Series, kind: str) -> dict[str, int]:
+def _count_values(column: pd.Series, kind: str, reading: cells.Reading) -> dict[str, int]:
     if kind == "multi":
-        column = cells.items_of(column).items
+        column = cells.items_of(reading.lists(column)).items
+    elif cells.has_lists(column):
+        column = column.map(str)
     codes, values = cells.texts(column)
     return {"distinct": len(values), "missing": int((codes < 0).sum())}
 
 
+def _read_as(reading: cells.Reading) -> dict[str, str]:
+    return {"read_as": str(reading)} if str(reading) else {}
+
+
+def _describe_roles(schema: Schema) -> list[dict[str, Any]]:
+    described = []
+    for role, name in schema.roles.items():
+        spelling = _read_as(schema.role_reading(role)) if role in ("target", "time", "weight") else {}
+        described.append({"table": "rows", "column": name, "use": role} | spelling)
+    return described
+
+
 def _describe_columns(data: Rows) -> list[dict[str, Any]]:
-    """List each column that is in use, with its table and its role or kind."""
+    """List each column that is in use, with its table, its role or kind, and how it is spelt."""
     schema = data.schema
-    columns: list[dict[str, Any]] = [
-        {"table": "rows", "column": name, "use": role} for role, name in schema.roles.items()
-    ]
+    columns = _describe_roles(schema)
     for table, kinds in schema.features.items():
         frame = data.frame if table == "context" else data.side(table)
         title = "rows" if table == "context" else f"{table}s"
+        if table in schema.keys:
+            columns.append({"table": title, "column": schema.keys[table], "use": "key"})
         for name, kind in kinds.items():
             assert frame is not None
-            columns.append({"table": title, "column": name, "use": kind, **_count_values(frame[name], kind)})
+            reading = schema.reading(table, name)
+            spelling = {} if kind in ("category", "label") else _read_as(reading)
+            counts = _count_values(frame[name], kind, reading)
+            columns.append({"table": title, "column": name, "use": kind} | counts | spelling)
     return columns
 
 

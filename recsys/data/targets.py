@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from recsys.data.role_values import target_values
+from recsys.data.markers import rating_range
 from recsys.errors import InputError
 from recsys.io import cells
 from recsys.io.names import RATING_NAMES, plain
@@ -19,10 +19,11 @@ _OUTLIER_RATIO = 9  # of a lone highest rating to the next, as in a row of total
 
 
 class TargetKind(NamedTuple):
-    """Whether a target is binary, and if so how it spells its negative outcome."""
+    """Whether a target is binary and how it then spells its negative outcome, or else the scale that it is on."""
 
     binary: bool = False
     negative: float = 0.0
+    rating_range: list[float] | None = None  # if the targets are on a scale
 
 
 def target_kind(target: np.ndarray) -> TargetKind:
@@ -62,24 +63,25 @@ def _require_no_outlier(column: pd.Series, ratings: np.ndarray) -> None:
         raise cells.bad_cell(column, is_highest, "is far above every other rating; correct it, or declare a scale")
 
 
-def infer_target(frame: pd.DataFrame, name: str, *, decimal: str | None, by_position: bool) -> TargetKind:
-    """Return the kind of target that column `name` holds, once sure that it is a plausible one.
+def infer_target(frame: pd.DataFrame, name: str, target: np.ndarray, *, by_position: bool) -> TargetKind:
+    """Return the kind of `target`, the numbers of column `name`, once sure that it is a plausible one.
 
     `by_position` says that the column was chosen only for being the third.
     """
     column = frame[name]
-    target = target_values(column, decimal)
     if not len(target):
         return TargetKind()
     if by_position:
         _require_usual_order(frame, target)
 
     kind = target_kind(target)
+    if not kind.binary:
+        kind = TargetKind(rating_range=rating_range(column, target))
     if plain(name) in RATING_NAMES:
         _require_no_outlier(column, target)
         # Ratings of -1 and 1, or all of one value, are points on a scale.
         has_zeros_and_ones = kind.binary and target.min() == 0 and target.max() == 1
-        return kind if has_zeros_and_ones else TargetKind()
+        return kind if has_zeros_and_ones else TargetKind(rating_range=kind.rating_range)
     if plain(name).removeprefix("is") in ("click", "clicked") and not kind.binary:
         problem = "is neither 0 nor 1; for counts of clicks, declare a scale"
         cells.refuse_cells(column, ~np.isin(target, (0, 1)), problem)

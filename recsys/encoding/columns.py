@@ -78,11 +78,12 @@ class Column:
     marks: np.ndarray  # the edges of a binned column's bins, or a real column's mean and standard deviation
     vocabulary: Vocabulary | None = None
     buckets: int = 0
+    table: str = "context"  # where the schema keeps its reading: "context", "user" or "item"
 
     @classmethod
-    def measure(cls, name: str, kind: str, frame: pd.DataFrame, schema: Schema) -> Column:
+    def measure(cls, name: str, kind: str, frame: pd.DataFrame, schema: Schema, table: str) -> Column:
         """Return a column that has its bins or its scale, but no features yet."""
-        column = cls(name, kind, marks=np.zeros(0))
+        column = cls(name, kind, marks=np.zeros(0), table=table)
         if kind == "real":
             return replace(column, marks=numeric.mean_and_deviation(column.numbers(frame, schema)))
         if kind in ("number", "date"):
@@ -111,22 +112,29 @@ class Column:
     def tokens(self, frame: pd.DataFrame, schema: Schema) -> Tokens:
         """Reduce this column of `frame` to its distinct values."""
         if self.kind == "multi":
-            return _list_tokens(frame[self.name])
+            is_known = None if self.vocabulary is None else self.vocabulary.__contains__
+            return _list_tokens(schema.reading(self.table, self.name).lists(frame[self.name], is_known))
         if self.kind == "id":
             ids, codes = Vocabulary.learn(frame[self.name])
             return Tokens.one_each(codes, ids.keys)
         if self.kind == "category":
             codes, categories = _categories(frame[self.name])
-            return Tokens.one_each(codes, categories.tolist())
+            return Tokens.one_each(codes, self._as_in_training(categories.tolist(), schema))
         return self._number_tokens(self.numbers(frame, schema))
+
+    def _as_in_training(self, categories: list[str], schema: Schema) -> list[str]:
+        """Return the categories with the leading zeros that they had in training, which a postal code easily loses."""
+        if self.vocabulary is None or schema.readings is None:
+            return categories
+        return [self.vocabulary.repadded(text) or text for text in categories]
 
     def numbers(self, frame: pd.DataFrame, schema: Schema) -> np.ndarray:
         """Return the cells as numbers, or as seconds since 1970, with NaN where they are missing."""
         if self.kind in CLOCK:
-            return cells.seconds(frame["timestamp"]) if "timestamp" in frame else np.full(len(frame), np.nan)
-        if self.kind == "date":
-            return cells.seconds(frame[self.name], schema.date_format, schema.decimal)
-        return cells.numbers(frame[self.name], schema.decimal)
+            times = frame.get("timestamp")
+            return np.full(len(frame), np.nan) if times is None else schema.role_reading("time").seconds(times)
+        reading = schema.reading(self.table, self.name)
+        return reading.seconds(frame[self.name]) if self.kind == "date" else reading.numbers(frame[self.name])
 
     def _number_tokens(self, numbers: np.ndarray) -> Tokens:
         known = ~np.isnan(numbers)
@@ -202,7 +210,7 @@ class Column:
         return {"name": self.name, "kind": self.kind, "marks": self.marks, "values": labels, "buckets": self.buckets}
 
     @classmethod
-    def read(cls, record: Record) -> Column:
+    def read(cls, record: Record, table: str) -> Column:
         kind = record.choice("kind", _KINDS)
         marks = record.array("marks", np.float64, (2 if kind == "real" else None,))
         record.require(len(marks) <= 2 * MAX_BINS, "marks")
@@ -210,7 +218,8 @@ class Column:
             record.require(marks[1] > 0, "marks")
         if kind == "date":
             record.require((np.abs(marks) < _MOST_SECONDS).all(), "marks")
-        column = cls(record.value("name", str), kind, marks, buckets=record.integer("buckets", high=2**31 - 1))
+        buckets = record.integer("buckets", high=2**31 - 1)
+        column = cls(record.value("name", str), kind, marks, buckets=buckets, table=table)
         if column.buckets:
             return column
         return replace(column, vocabulary=Vocabulary.read(record, "values", loose=column._is_loose))

@@ -49,9 +49,10 @@ class Features:
         schema: Schema,
         min_count: int = 1,
         hash_size: int | None = None,
+        table: str = "context",
     ) -> tuple[Features, Sparse]:
         """Return the features of the columns that `kinds` names, and `frame` encoded with them."""
-        columns = [Column.measure(name, kind, frame, schema) for name, kind in kinds.items()]
+        columns = [Column.measure(name, kind, frame, schema, table) for name, kind in kinds.items()]
         pending = [column.tokens(frame, schema) for column in columns]
         columns = _hashed(columns, [len(tokens.labels) for tokens in pending], hash_size)
         learned, encoded = [], []
@@ -107,8 +108,8 @@ class Features:
         return numbered("columns", (column.contents() for column in self.columns))
 
     @classmethod
-    def read(cls, record: Record) -> Features:
-        return cls([Column.read(part) for part in record.parts("columns")])
+    def read(cls, record: Record, table: str = "context") -> Features:
+        return cls([Column.read(part, table) for part in record.parts("columns")])
 
 
 def _infer_fields(matrix: Matrix, used_features: int) -> np.ndarray:

@@ -42,9 +42,9 @@ def _lists(entries: Sparse, labels: np.ndarray) -> pd.Series:
     return pd.Series(np.split(labels[entries.column], entries.indptr[1:-1]), dtype=object)
 
 
-def _values(frame: pd.DataFrame, name: str, kind: str, schema: Schema) -> pd.Series:
+def _values(frame: pd.DataFrame, name: str, kind: str, schema: Schema, table: str) -> pd.Series:
     """Return a column's cells in a form that is the same in every chunk: floats, categories or lists of them."""
-    column = Column(name, kind, marks=np.zeros(0))
+    column = Column(name, kind, marks=np.zeros(0), table=table)
     if kind in _QUANTITIES:
         return pd.Series(column.numbers(frame, schema), dtype=float)
     entries, labels = column.tokens(frame, schema)
@@ -66,7 +66,7 @@ def _table_columns(data: Dataset) -> Iterator[tuple[_Suspect, pd.Series]]:
     for table, frame in frames.items():
         for name, kind in schema.kinds(table).items():
             if frame is not None and name not in schema.named:
-                yield _Suspect(table, name), _values(frame, name, kind, schema)
+                yield _Suspect(table, name), _values(frame, name, kind, schema, table)
     seconds = data.seconds
     if seconds is not None and not schema.rates_pairs:
         yield _Suspect("time", schema.roles["time"]), pd.Series(np.isnan(seconds), dtype=object)

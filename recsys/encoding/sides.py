@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,13 +10,10 @@ import pandas as pd
 from recsys.data.ids import Vocabulary
 from recsys.data.schema import Schema
 from recsys.encoding.features import Features
-from recsys.errors import unknown, warn
+from recsys.errors import unknown
 from recsys.io.names import find_column
 from recsys.sparse import Sparse
 from recsys.storage.record import Contents, Record, within
-
-_OTHER_SEPARATORS = re.compile("[,;/]")
-_MOST_LABELS_CHECKED = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,19 +36,33 @@ class Side:
         if (row_of_id < 0).all():
             return blank, Sparse.empty(len(trained))
         trained_rows = table.reindex(row_of_id).reset_index(drop=True)  # an id that the table lacks gets empty cells
-        features, encoded = Features.learn(trained_rows, kinds, schema)
+        features, encoded = Features.learn(trained_rows, kinds, schema, table=role)
         return replace(blank, features=features).updated(table, schema), encoded
 
     def updated(self, table: pd.DataFrame | None, schema: Schema) -> Side:
-        """Return the side with the rows of `table` added, each in place of any earlier row of its id."""
+        """Return the side with the rows of `table` added, whose cells replace any earlier ones of their ids."""
         if table is None or not len(table) or not self.features.columns:
             return self
         encoded = self.features.encode(self._feature_columns(table, schema), schema)
         ids = table[self.role]
+        if schema.readings is not None:  # a model of format 1 forgets them
+            encoded = self._with_earlier_cells(encoded, table)
         described = self.described.extend(ids)
         latest_row = np.arange(len(described))
         latest_row[described.find(ids)] = self.table.rows + np.arange(len(table))
         return replace(self, described=described, table=Sparse.below([self.table, encoded]).take(latest_row))
+
+    def _with_earlier_cells(self, encoded: Sparse, table: pd.DataFrame) -> Sparse:
+        """Return a table's encoded rows, in which a described id keeps its features of the columns that are absent."""
+        is_absent = np.array([find_column(table.columns, name) is None for name in self.features.sources])
+        if not is_absent.any() or not len(self.described):
+            return encoded
+        is_kept = np.repeat(is_absent, self.features.sizes)
+        earlier_row = self.described.find(table[self.role])
+        earlier = self.table.take_known(earlier_row)
+        is_replaced = is_kept[encoded.column] & (earlier_row[encoded.row] >= 0)
+        parts = [encoded.keep(~is_replaced), earlier.keep(is_kept[earlier.column])]
+        return Sparse.beside(parts, [0, len(self.features)], len(table))
 
     def _feature_columns(self, table: pd.DataFrame, schema: Schema) -> pd.DataFrame:
         """Return the feature columns under their training names. One that `table` lacks has missing cells."""
@@ -72,32 +82,15 @@ class Side:
         if table is not None:
             is_wanted = Vocabulary.of(ids).find(table[self.role]) >= 0
             table = table[is_wanted].reset_index(drop=True)
-            self._warn_of_other_separators(table, schema)
         side = self.updated(table, schema)
         return side.table.take_known(side.described.find(ids))
-
-    def _warn_of_other_separators(self, table: pd.DataFrame, schema: Schema) -> None:
-        """Warn of an unknown value such as "Drama, Crime", which looks like a list of known ones."""
-        if not len(table):
-            return
-        for column in self.features.columns:
-            source = find_column(table.columns, column.name)
-            known = column.vocabulary
-            if column.kind != "multi" or not source or not known:
-                continue
-            labels = column.tokens(pd.DataFrame({column.name: table[source]}), schema).labels
-            unknown_labels = labels[known.find(labels) < 0]
-            for text in unknown_labels[:_MOST_LABELS_CHECKED]:
-                if (known.find(_OTHER_SEPARATORS.split(text)) >= 0).any():
-                    warn(f"the model has no feature for {column.name} = {text!r}; separate values with |")
-                    break
 
     def contents(self) -> Contents:
         return self.features.contents() | within("rows", self.table.contents()) | {"ids": self.described.labels}
 
     @classmethod
     def read(cls, record: Record, role: str) -> Side:
-        features = Features.read(record)
+        features = Features.read(record, role)
         described = Vocabulary.read(record, "ids")
         record.require(len(described) or not features.columns, "ids")
         table = Sparse.read(record.part("rows"), rows=len(described), columns=len(features))

@@ -59,17 +59,6 @@ def distinct_ids(ids: Any, role: str, schema: Schema | None = None) -> Vocabular
     return coded_ids(ids, role, schema)[0]
 
 
-def require_same_zeros(ids: Any, known: Vocabulary, role: str) -> None:
-    """Refuse an unknown id that is a known one but for its leading zeros, as when a spreadsheet has dropped them."""
-    for text in Vocabulary.of(ids).keys:
-        alike = known.lookalike(text)
-        if alike and alike != text and alike.lstrip("0") == text.lstrip("0"):
-            raise InputError(
-                f"the model knows the {role} {alike!r} but not {text!r}; give the ids as text, "
-                "with the leading zeros that the training rows had"
-            )
-
-
 def _names_a_file(value: Any, catalog: Catalog) -> bool:
     """Return whether this is a path, or text that looks like one and is no item's id."""
     if not isinstance(value, str):

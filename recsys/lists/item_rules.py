@@ -45,8 +45,9 @@ def _ruled_columns(table: ItemTable, rules: Any, option: str) -> list[tuple[str,
 def _quantities(name: str, column: ItemColumn, values: list[Any], schema: Schema) -> np.ndarray:
     """Read a rule's values as the numbers or the dates that the column holds. None becomes NaN."""
     kind = "date" if column.kind == "date" else "number"
+    reading = schema.reading("item", name)
     try:
-        return np.array([ItemColumn.of(pd.Series([value], name=name), kind, schema).cells[0] for value in values])
+        return np.array([ItemColumn.of(pd.Series([value], name=name), kind, reading).cells[0] for value in values])
     except InputError:
         raise InputError(f"the item column {name!r} holds {kind}s, which {values!r} are not") from None
 
@@ -61,7 +62,7 @@ def _is_range(rule: Any, column: ItemColumn) -> bool:
 def _within(name: str, column: ItemColumn, ends: tuple[Any, Any], schema: Schema) -> np.ndarray:
     if not column.is_quantity:
         try:
-            column = ItemColumn.of(pd.Series(column.cells, name=name), "number", schema)
+            column = ItemColumn.of(pd.Series(column.cells, name=name), "number", schema.reading("item", name))
         except InputError:
             raise InputError(f"a range needs numbers or dates, but the item column {name!r} holds text") from None
     low, high = _quantities(name, column, list(ends), schema)

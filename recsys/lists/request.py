@@ -12,14 +12,14 @@ import pandas as pd
 from recsys.arrays import lookup
 from recsys.data.catalog import Catalog
 from recsys.data.dataset import Dataset
-from recsys.data.ids import Vocabulary
+from recsys.data.ids import Vocabulary, refuse_other_padding
 from recsys.data.item_table import ItemTable
 from recsys.data.schema import ITEM, ROLES, USER, Schema
 from recsys.data.side_tables import side_table
 from recsys.errors import InputError, unknown, warn
 from recsys.io.cells import is_list
 from recsys.io.names import find_column
-from recsys.lists.given_ids import basket_ids, distinct_ids, items_or_pairs, require_same_zeros
+from recsys.lists.given_ids import basket_ids, distinct_ids, items_or_pairs
 from recsys.lists.item_rules import satisfying
 from recsys.sparse import Sparse
 
@@ -74,6 +74,11 @@ class Entities:
         picked[:, (self.index < 0) | (self.index >= scores.shape[1])] = missing
         return picked
 
+    def require_same_padding(self, known: Vocabulary, role: str, schema: Schema) -> None:
+        """Refuse an id that is a known one but for its leading zeros. A model of format 1 takes it for a new one."""
+        if schema.readings is not None and not self.are_all_known:
+            refuse_other_padding(self.ids.labels[self.index < 0], known, role, self.table)
+
     def where(self, kept: np.ndarray) -> Entities:
         return Entities(Vocabulary(self.ids.labels[kept]), self.index[kept], self.table)
 
@@ -102,8 +107,7 @@ def _requested_users(ids: Any, known: Vocabulary, schema: Schema, side_rows: Any
         if ids is None and source is not None and "user" in source:
             ids = source["user"]
     users = Entities.of(known if ids is None else distinct_ids(ids, "user", schema), known, table)
-    new = users.ids.labels[users.index < 0]
-    require_same_zeros(new if table is None else new[Vocabulary.of(table["user"]).find(new) < 0], known, "user")
+    users.require_same_padding(known, "user", schema)
     if len(users) and users.index.max() < 0 and (alike := known.lookalike(users.ids.labels[0])):
         warn(f"the model knows the user {alike!r} but not {users.ids.keys[0]!r}, who is listed as a new user")
     return users
@@ -146,8 +150,9 @@ class Request:
             offered = Entities.of(known if item_rows is None else known.extend(item_rows["item"]), known, features)
         else:
             offered = Entities.of(distinct_ids(candidates["item"], "item"), known, features)
-            if item_rows is None:
-                _doubt_candidates(offered, catalog.item_table.ids)
+        offered.require_same_padding(known, "item", schema)
+        if candidates is not None and item_rows is None:
+            _doubt_candidates(offered, catalog.item_table.ids)
         return cls(
             schema=schema,
             catalog=catalog,
@@ -177,6 +182,7 @@ class Request:
         """Return the request for one user with no id, who has these items, the latest last."""
         ids, codes = basket_ids(basket, self.schema, self.catalog)
         index = self.catalog.ids[ITEM].find(ids.labels)
+        Entities(ids, index, None).require_same_padding(self.catalog.ids[ITEM], "item", self.schema)
         if unknown_ids := ids.labels[index < 0].tolist():
             warn(f"{len(unknown_ids)} of the basket's items, such as {unknown_ids[0]!r}, are unknown to the model")
         column = index[codes][index[codes] >= 0]

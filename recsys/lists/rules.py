@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from recsys.data.ids import refuse_other_padding
 from recsys.data.schema import ITEM, ROLES
 from recsys.errors import InputError, warn
 from recsys.kernels.top import strike_out
-from recsys.lists.given_ids import distinct_ids, items_or_pairs, require_same_zeros
+from recsys.lists.given_ids import distinct_ids, items_or_pairs
 from recsys.lists.item_rules import Caps
 from recsys.lists.request import Request
 from recsys.sparse import Sparse, distinct_pairs
@@ -41,7 +42,7 @@ def _require_recognisable(request: Request, excluded: pd.DataFrame) -> None:
     for role, asked, known in zip(ROLES, request.sides, request.catalog.ids, strict=True):
         if role in excluded:
             strays = excluded[role][known.find(excluded[role]) < 0]
-            require_same_zeros(strays[asked.ids.find(strays) < 0], known, role)
+            refuse_other_padding(strays[asked.ids.find(strays) < 0], known, role)
 
 
 class Rules:

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from recsys.data.dataset import Dataset
-from recsys.data.ids import Vocabulary
+from recsys.data.ids import Vocabulary, refuse_other_padding
 from recsys.data.inputs import effective_weights, later_rows, reweighted
 from recsys.data.schema import ROLES, Schema, Task
+from recsys.data.side_tables import one_row_per_id
 from recsys.errors import InputError, warn
+from recsys.io.names import find_column
 from recsys.models.training_data import IndexedRows, TrainingData
 
 
@@ -23,10 +27,18 @@ def require_both_outcomes(schema: Schema, targets: np.ndarray) -> None:
         )
 
 
+def _require_same_padding(training: TrainingData, rows: IndexedRows) -> None:
+    if training.schema.readings is None or not rows.index.size or rows.index.min() >= 0:
+        return
+    for role, known, index in zip(ROLES, training.entities.ids, rows.index.T, strict=True):
+        refuse_other_padding(rows.data.frame[role][index < 0], known, role, rows.data.side(role))
+
+
 def doubt_ids(training: TrainingData, rows: IndexedRows) -> None:
-    """Warn if every user or every item of the rows is unknown, in a way that looks like a mistake."""
+    """Refuse ids that have lost or gained zeros, and warn if every user or item is unknown, as if by mistake."""
     if not rows.index.size:
         return
+    _require_same_padding(training, rows)
     if rows.index.max() < 0:
         warn("every user and every item is unknown to the model; are the two columns swapped?")
     known: Vocabulary
@@ -38,23 +50,51 @@ def doubt_ids(training: TrainingData, rows: IndexedRows) -> None:
             warn(f"every {role} is unknown to the model, which knows {alike!r} but not {str(first)!r}")
 
 
-def _doubt_side_columns(schema: Schema, rows: IndexedRows, table: pd.DataFrame) -> None:
-    """Warn if the rows to predict describe new users or items in columns of their own, which are not read."""
+def _joined_rows(rows: IndexedRows, role: str, index: np.ndarray) -> pd.DataFrame | None:
+    """Return a side row for each new user or item that the rows describe in columns of their own."""
+    data = rows.data
+    joinable = data.schema.joinable
+    if data.unused is None or not (names := [name for name in joinable.get(role, []) if name in data.unused]):
+        return None
+    is_new = index < 0
+    if (given := data.side(role)) is not None:
+        is_new &= Vocabulary.of(given[role]).find(data.frame[role]) < 0
+    described = data.unused.loc[is_new, names]
+    if not described.notna().any(axis=None):
+        return None
+    if shared := [name for name in names if all(name in joinable.get(each, []) for each in ROLES)]:
+        raise InputError(
+            f"column {shared[0]!r} may describe the user or the item; give new {role}s in a table, as {role}s"
+        )
+    described.insert(0, role, data.frame[role][is_new])
+    described = one_row_per_id(described, role)
+    return described[described[names].notna().any(axis=1)].reset_index(drop=True)
+
+
+def _with_joined_rows(rows: IndexedRows) -> IndexedRows:
+    """Return the rows with the features that stand beside new users and items added to their side tables."""
+    if rows.data.unused is None or not rows.index.size:
+        return rows
+    data = copy.copy(rows.data)
     for role, index in zip(ROLES, rows.index.T, strict=True):
-        if rows.data.side(role) is not None or index.min() >= 0:
-            continue
-        unread = [name for name in schema.kinds(role) if name in table and name not in schema.kinds("context")]
-        if unread:
-            warn(f"the rows' column {unread[0]!r} is not read; describe new {role}s in a table, as {role}s=")
+        table = _joined_rows(rows, role, index)
+        if table is not None:
+            given = data.side(role)
+            setattr(data, f"{role}s", table if given is None else _one_below_the_other(given, table))
+    return replace(rows, data=data)
+
+
+def _one_below_the_other(given: pd.DataFrame, joined: pd.DataFrame) -> pd.DataFrame:
+    """Return two side tables as one. Their cells keep their types, so that no id is rounded."""
+    joined = joined.rename(columns=lambda name: find_column(given.columns, name) or name)
+    return pd.concat([given.astype(object), joined.astype(object)], ignore_index=True)
 
 
 def rows_to_predict(training: TrainingData, data: Any, users: Any, items: Any) -> IndexedRows:
     """Read rows as the training rows were read, with side rows for any new users and items."""
     rows = training.indexed(later_rows(data, training.schema, users, items, labelled=False))
     doubt_ids(training, rows)
-    if rows.index.size and training.schema.uses_context and isinstance(data, pd.DataFrame):
-        _doubt_side_columns(training.schema, rows, data)
-    return rows
+    return _with_joined_rows(rows) if training.schema.uses_context else rows
 
 
 def further_rows(
@@ -67,6 +107,10 @@ def further_rows(
     if data is None:
         data = pd.DataFrame(columns=training.schema.columns, dtype=float)
     further: Dataset = later_rows(data, training.schema, users, items, labelled=True, y=y)
+    if training.catalog is not None:
+        indexed = training.indexed(further)
+        _require_same_padding(training, indexed)
+        further = _with_joined_rows(indexed).data
     further, weight = effective_weights(reweighted(further, sample_weight), training.unit_weight)
     extended = training.extended(further)
     if extended.catalog is None or not len(extended.catalog.pairs):

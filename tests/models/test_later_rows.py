@@ -75,10 +75,33 @@ def test_only_models_that_use_a_column_ask_for_it(ratings, clicks):
             model.predict(log.drop(columns=column))
 
 
-def test_ids_that_lost_their_zeros_get_a_warning(frame):
-    model = Baseline().fit(frame.assign(user=frame["user"].map("{:03d}".format)))
-    with pytest.warns(DataWarning, match="knows '007' but not '7'"):
-        model.predict({"user": 7, "item": 1})
+def test_ids_that_lost_or_gained_zeros_are_refused(frame):
+    padded = frame.assign(user=frame["user"].map("{:03d}".format))
+    with pytest.raises(InputError, match="knows the user '007' but not '7'"):
+        Baseline().fit(padded).predict({"user": ["008", 7], "item": 1})
+    model = Baseline().fit(frame)
+    for ask in (
+        lambda: model.predict({"user": ["8", "007"], "item": 1}),
+        lambda: model.fold_in({"user": "007", "item": 1, "rating": 4}),
+        lambda: model.recommend([8, "007"]),
+        lambda: model.recommend(8, candidates=["007", "9"]),
+        lambda: model.recommend_for(["007"]),
+        lambda: Dataset(frame, users={"user": ["8", "007"], "age": [30, 40]}),
+    ):
+        with pytest.raises(InputError, match="007 and 7 differ"):
+            ask()
+
+
+def test_a_side_table_that_lists_both_spellings_makes_a_new_id(frame):
+    model, pairs = Baseline().fit(frame), {"user": ["007", "new"], "item": 1}
+    assert len(set(model.predict(pairs, users={"user": ["7", "007"]}))) == 1
+    with pytest.raises(InputError, match="list both in users"):
+        model.predict(pairs, users={"user": ["007"]})
+
+
+def test_zeros_that_tell_training_ids_apart_make_new_ids():
+    model = Baseline().fit({"user": ["007", "7", "8"], "item": 1, "rating": [1, 5, 5]})
+    assert len(set(model.predict({"user": ["007", "7", "08"], "item": 1}))) == 3
 
 
 def test_recommend_takes_tables_and_pairs_and_questions_unknown_names(ratings, frame):
@@ -94,14 +117,67 @@ def test_recommend_takes_tables_and_pairs_and_questions_unknown_names(ratings, f
             model.recommend(70, **wrong)
 
 
-def test_a_new_users_features_are_explained_or_else_not_dropped_in_silence(ratings):
+def test_a_new_users_features_are_explained(ratings):
     model, pair = recsys.FM(epochs=5).fit(ratings[0]), pd.DataFrame({"user": [7], "item": ["new"]})
     film = pd.DataFrame({"item": ["new"], "genres": ["Drama|Crime"], "year": [2000]})
     terms = model.explain(7, "new", items=film)
     assert "genres=Drama" in terms["term"].tolist()
     row = pair.assign(device=None)
     assert terms["contribution"].sum() == pytest.approx(model.predict(row, "raw", items=film)[0], abs=1e-4)
-    with pytest.warns(recsys.DataWarning, match="describe new items in a table"):
-        model.predict(row.merge(film))
-    with pytest.warns(recsys.DataWarning, match="separate values with"):
-        model.predict(row, items=film.assign(genres="Drama, Crime"))
+
+
+@pytest.fixture(scope="module", params=["fm-als", "ffm"])
+def with_films(request, ratings):
+    """A model whose item table also describes a film that has no ratings."""
+    train = ratings[0]
+    unrated = pd.DataFrame({"item": [800], "genres": ["Drama"], "year": [1950]})
+    return QUICK[request.param]().fit(Dataset(train.frame, items=pd.concat([train.items, unrated])))
+
+
+FILMS = pd.DataFrame({"item": [900, 901], "genres": ["Drama|Crime", "Comedy"], "year": [2000, 1960]})
+
+
+def test_a_new_items_features_may_stand_beside_its_rows(with_films, tmp_path):
+    rows = FILMS.assign(user=7)
+    expected = with_films.predict(rows[["user", "item"]], items=FILMS)
+    assert expected[0] != expected[1]
+    rows.rename(columns=str.upper).to_csv(tmp_path / "q.csv", index=False)
+    for given in (rows, tmp_path / "q.csv", recsys.stream(tmp_path / "q.csv"), Dataset(rows.assign(rating=3))):
+        np.testing.assert_array_equal(with_films.predict(given), expected)
+    np.testing.assert_array_equal(with_films.predict(rows, items=FILMS[:1]), expected)
+    with pytest.raises(InputError, match="900 has two different rows"):
+        with_films.predict(rows.assign(item=900))
+
+
+def test_features_beside_the_rows_take_nothing_from_described_items(with_films):
+    pairs = pd.DataFrame({"user": 7, "item": [1, 800]})
+    np.testing.assert_allclose(with_films.predict(pairs.assign(genres="Drama")), with_films.predict(pairs), rtol=1e-6)
+
+
+def test_features_beside_the_rows_are_folded_in(ratings):
+    model, rows = QUICK["fm-als"]().fit(ratings[0]), FILMS.assign(user=7, rating=4, device="tv")
+    asked = rows[["item", "device"]].assign(user=8)
+    expected = model.fold_in(rows.drop(columns=["genres", "year"]), items=FILMS).predict(asked)
+    np.testing.assert_array_equal(model.fold_in(rows).predict(asked), expected)
+
+
+@pytest.mark.parametrize(("is_joined", "predictions"), [(True, 2), (False, 1)])
+def test_a_namesake_in_the_training_rows_is_no_feature_of_the_item(ratings, frame, is_joined, predictions):
+    items = ratings[0].items[["item", "year"]]
+    rows = frame.merge(items) if is_joined else frame.assign(year=2024)
+    model = QUICK["fm-als"]().fit(Dataset(rows, items=items))
+    assert len(set(model.predict(FILMS.assign(user=7)))) == predictions
+
+
+@pytest.mark.parametrize("genres", ["Drama, Crime", "crime;drama", "['Drama' 'Crime']", ["Drama", "Crime"]])
+def test_a_later_list_may_have_another_separator(with_films, genres):
+    pair, film = {"user": 7, "item": 900}, FILMS[:1]
+    respelt = film.assign(genres=[genres])
+    np.testing.assert_allclose(with_films.predict(pair, items=respelt), with_films.predict(pair, items=film), rtol=1e-6)
+    listed = with_films.recommend(7, candidates=[900], items=respelt, where={"genres": "Crime"})
+    assert listed["item"].tolist() == [900]
+
+
+def test_a_misspelt_context_column_is_refused(ratings, frame):
+    with pytest.raises(InputError, match="lacks the context column 'device', but has 'devise'"):
+        QUICK["fm-als"]().fit(ratings[0]).predict(frame.rename(columns={"device": "devise"}))

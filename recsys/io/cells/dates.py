@@ -1,8 +1,9 @@
-"""Reading cells as times: dates in any usual layout, or numbers in any usual unit."""
+"""Reading text as dates, in any usual layout."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import product
 
@@ -12,18 +13,26 @@ import pandas as pd
 from recsys.arrays import lookup
 from recsys.errors import InputError
 from recsys.io.cells.faults import AmbiguousError, bad_cell
-from recsys.io.cells.labels import as_text, texts
-from recsys.io.cells.numeric import is_numeric, numbers
+from recsys.io.cells.labels import texts
 
 ISO = "ISO8601"  # pandas's name for the family of layouts that start like 2020-12-31
 
 # The layouts of a day, by preference. In a name of a month, M stands for both its short and its long form.
 _NUMERIC_DAYS = ("%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y")
 _NAMED_DAYS = ("%d-M-%Y", "%d-M-%y", "%d M %Y", "M %d, %Y", "M %d %Y", "%a, %d M %Y", "%A, M %d, %Y")
-_DAYS = [
-    *(layout.replace("/", separator) for separator, layout in product("/.-", _NUMERIC_DAYS)),
-    *(layout.replace("M", month) for month, layout in product(("%b", "%B"), _NAMED_DAYS)),
-]
+_NUMERIC_OTHERS = ("%y/%m/%d", "%m/%Y", "%Y/%m")
+_NAMED_OTHERS = ("M %Y", "M-%Y", "%Y-M-%d", "%Y M %d")
+
+
+def _spellings(numeric: Sequence[str], named: Sequence[str]) -> list[str]:
+    return [
+        *(layout.replace("/", separator) for separator, layout in product("/.-", numeric)),
+        *(layout.replace("M", month) for month, layout in product(("%b", "%B"), named)),
+    ]
+
+
+COMMON_LAYOUTS = _spellings(_NUMERIC_DAYS, _NAMED_DAYS)
+LAYOUTS = COMMON_LAYOUTS + _spellings(_NUMERIC_OTHERS, _NAMED_OTHERS)
 
 # What may follow a day.
 _TIMES_OF_DAY = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S.%f")
@@ -32,18 +41,9 @@ _CLOCKS = [gap + time + zone for gap, time, zone in product((" ", ", "), _TIMES_
 
 _DISTANT_YEAR = r"(?:^|[-/. ])(?:1[0-6]|2[2-9]|[3-9]\d)\d\d(?:$|[-/., ])"
 
-# Dates written as one number, and their ranges. As epoch times they would be long ago or still to come.
-_COMPACT_DATES = {
-    "%Y%m%d": (19e6, 21e6),
-    "%Y%m%d%H": (20e8, 21e8),
-    "%Y%m%d%H%M": (19e10, 21e10),
-    "%Y%m%d%H%M%S": (19e12, 21e12),
-}
-_EPOCH_SECONDS = (1e8, 2e9)  # from 1973 to 2033, where no other reading applies
-_MAX_SECONDS = 1e11  # past the year 5000, so a larger number counts milliseconds or finer
-_SPREADSHEET_DAYS = (30_000, 60_000)  # days since 1900, from 1982 to 2064
-_SPREADSHEET_DAY_OF_EPOCH = 25_569
-_SECONDS_PER_DAY = 86_400
+_EXAMPLES = 3  # the first cells, which suggest the layouts to try; one of them may be a stray word
+_LEAST_READ = 0.9  # a layout that reads this share of the cells may be the right one, and the rest mistyped
+_DAYS_IN_USE = 27  # dates that lie this far apart within their months are hardly years that were taken for days
 
 
 def _parses(text: str, layout: str) -> bool:
@@ -79,7 +79,7 @@ def _to_datetime(text: pd.Series, layout: str) -> np.ndarray:
     return dates
 
 
-def _read_dates(text: pd.Series, layout: str) -> np.ndarray:
+def read_dates(text: pd.Series, layout: str) -> np.ndarray:
     """Return the dates whose day is in this layout, or NaT. A time of day may follow in any usual spelling."""
     dates = _to_datetime(text, layout)
     while layout != ISO and np.isnat(dates).any():
@@ -94,94 +94,94 @@ def _read_dates(text: pd.Series, layout: str) -> np.ndarray:
     return dates
 
 
-def date_layout(column: pd.Series, preferred: str | None = None) -> str | None:
-    """Return the `strptime` layout that reads a column's dates, or None if they are not dates.
+def since_epoch(dates: np.ndarray) -> np.ndarray:
+    """Return datetimes as seconds since 1970, with NaN for NaT."""
+    return (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
-    `preferred` wins whenever it reads the first cell.
+
+def _spread_of_days(dates: np.ndarray) -> int:
+    """Return how far apart the dates lie within their months."""
+    dates = dates[~np.isnat(dates)]
+    return int(np.ptp((dates - dates.astype("datetime64[M]")) // np.timedelta64(1, "D")))
+
+
+def _contenders(readings: dict[str, np.ndarray]) -> list[str]:
+    """Return the layouts that may be the right one, the likeliest first.
+
+    20-09-14 is a date either way round. But days run through the whole month, whereas years are few.
+    """
+    share_read = {layout: float(np.mean(~np.isnat(dates))) for layout, dates in readings.items()}
+    ranked = sorted(readings, key=lambda layout: -share_read[layout])
+    spreads = {layout: _spread_of_days(readings[layout]) for layout in ranked if share_read[layout] >= _LEAST_READ}
+    if max(spreads.values(), default=0) < _DAYS_IN_USE:
+        return list(spreads) or ranked[:1]
+    return [layout for layout, spread in spreads.items() if spread > _DAYS_IN_USE / 2]
+
+
+def choose_layout(column: pd.Series, codes: np.ndarray, readings: dict[str, np.ndarray]) -> str:
+    """Return the right layout, given the dates that each makes of the distinct cells that `codes` point to.
 
     Raises:
-        AmbiguousError: If two layouts read every cell, as different dates.
+        AmbiguousError: If two layouts read the cells, as different dates.
     """
-    codes, text = texts(column)
-    if not len(text):
-        return None
-    if preferred and not np.isnat(_read_dates(text[:1], preferred)[0]):
-        return preferred
-    first = text.iloc[0]
-    if re.match(r"\d{4}-\d\d(-\d\d|$)", first):
-        return ISO
-
-    first_day = re.sub(r",? \d{1,2}:\d\d.*", "", first)
-    readings = {layout: _read_dates(text, layout) for layout in _DAYS if _parses(first_day, layout)}
-    if not readings:
-        return None
-    best = min(readings, key=lambda layout: np.isnat(readings[layout]).sum())
-    for layout, dates in readings.items():
-        differs = dates != readings[best]
-        if differs.any() and not np.isnat(dates).any():
-            problem = f"may have the day or the month first; set date_format to {best!r} or {layout!r}"
+    best, *rivals = _contenders(readings)
+    for rival in rivals:
+        dates = readings[rival]
+        differs = (dates != readings[best]) & ~np.isnat(dates)
+        moves_year = rival.startswith("%y") != best.startswith("%y")
+        if differs.any() and (moves_year or not np.isnat(dates).any()):
+            doubt = "the year first or last" if moves_year else "the day or the month first"
+            problem = f"may have {doubt}; set date_format to {best!r} or {rival!r}"
             raise AmbiguousError(bad_cell(column, lookup(differs, codes, False), problem))
     return best
 
 
-def _since_epoch(dates: np.ndarray) -> np.ndarray:
-    return (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+def _reads_some(text: pd.Series, layout: str) -> bool:
+    return not np.isnat(read_dates(text, layout)).all()
 
 
-def _is_epoch_seconds(column: pd.Series) -> bool:
-    low, high = _EPOCH_SECONDS
-    return column.dtype == np.int64 and len(column) > 0 and low < column.min() <= column.max() < high
+def date_layout(column: pd.Series, preferred: str | None = None, layouts: Sequence[str] = LAYOUTS) -> str | None:
+    """Return the `strptime` layout that best reads a column's dates, or None if they are not dates.
 
+    `preferred` wins whenever it reads one of the first cells.
 
-def _seconds_of_text(column: pd.Series, layout: str) -> np.ndarray:
+    Raises:
+        AmbiguousError: If two layouts read the cells, as different dates.
+    """
     codes, text = texts(column)
-    dates = _read_dates(text, layout)
+    examples = text[:_EXAMPLES]
+    if preferred and _reads_some(examples, preferred):
+        return preferred
+    if any(re.match(r"\d{4}-\d\d(-\d\d|$)", example) for example in examples):
+        return ISO
+
+    days = [re.sub(r",? \d{1,2}:\d\d.*", "", example) for example in examples if re.search(r"\d", example)]
+    suggested = [layout for layout in layouts if any(_parses(day, layout) for day in days)]
+    if not suggested:
+        return None
+    return choose_layout(column, codes, {layout: read_dates(text, layout) for layout in suggested})
+
+
+def _are_confusable(layout: str, other: str) -> bool:
+    """Return whether two layouts differ only in the order of fields that look alike."""
+    return re.sub("%[dmy]", "%", layout) == re.sub("%[dmy]", "%", other)
+
+
+def seconds_of_text(column: pd.Series, layout: str, layouts: Sequence[str] = LAYOUTS) -> np.ndarray:
+    """Return dates in a settled layout as seconds since 1970, with NaN for missing ones.
+
+    Other cells may be in one of `layouts` that cannot be taken for it, as ISO dates never can.
+    """
+    codes, text = texts(column)
+    dates = read_dates(text, layout)
     unread = np.isnat(dates)
     if unread.any():
-        raise bad_cell(column, lookup(unread, codes, False), f"fails to read as a date like the others ({layout})")
-    return lookup(_since_epoch(dates), codes, np.nan)
-
-
-def _seconds_of_numbers(values: np.ndarray) -> np.ndarray:
-    """Convert numbers to seconds, judging by their size whether they count days, spell dates or count time."""
-    smallest = np.fmin.reduce(values, initial=np.inf)
-    largest = np.fmax.reduce(np.abs(values), initial=0)
-
-    def all_within(low: float, high: float) -> bool:
-        return bool(low <= smallest <= largest <= high)
-
-    if all_within(*_SPREADSHEET_DAYS):
-        return np.round((values - _SPREADSHEET_DAY_OF_EPOCH) * _SECONDS_PER_DAY)
-    for layout, bounds in _COMPACT_DATES.items():
-        if all_within(*bounds) and not np.nansum(values % 1):
-            digits = as_text(pd.Series(values).astype("Int64"))
-            dates = pd.to_datetime(digits, format=layout, errors="coerce")
-            if (dates.isna() == np.isnan(values)).all():
-                return seconds(dates)
-    while largest >= _MAX_SECONDS:
-        values = np.where(np.abs(values) >= _MAX_SECONDS, values / 1000, values)
-        largest /= 1000
-    return values
-
-
-def seconds(column: pd.Series, date_format: str | None = None, decimal: str | None = None) -> np.ndarray:
-    """Return the cells as seconds since 1970 in UTC, with NaN for missing ones. A date with no zone is in UTC.
-
-    Args:
-        column: Datetimes, numbers, or text that spells either.
-        date_format: The `strptime` layout to try first.
-        decimal: The decimal mark of numbers that are spelt as text.
-    """
-    if column.dtype.kind == "M":
-        return _since_epoch(column.to_numpy("datetime64[us]", na_value=np.datetime64("NaT", "us")))
-    if not date_format and _is_epoch_seconds(column):
-        return column.to_numpy()  # left as integers, since a copy of many rows would be large
-    if date_format or not is_numeric(column):
-        layout = date_layout(column, date_format)
-        if layout is not None:
-            return _seconds_of_text(column, layout)
-    try:
-        values = numbers(column, decimal)
-    except InputError as error:
-        raise InputError(f"{error} or a date; set date_format to its strptime layout") from None
-    return _seconds_of_numbers(values)
+        other = date_layout(column[lookup(unread, codes, False)], layouts=layouts)
+        if other is not None and not _are_confusable(layout, other):
+            dates[unread] = read_dates(text[unread], other)
+    if np.isnat(dates).any():
+        problem = f"fails to read as a date like the others ({layout})"
+        raise bad_cell(
+            column, lookup(np.isnat(dates), codes, False), problem, advice="; correct it, or set date_format"
+        )
+    return lookup(since_epoch(dates), codes, np.nan)

@@ -112,7 +112,7 @@ class Tagger(Model[State]):
 
     def predict(self, data: Any) -> np.ndarray:
         """Return the score of each (user, item, tag) row of a Dataset, a table or a file."""
-        frame = later_rows(data, self.training_.schema, labelled=True).frame
+        frame = later_rows(data, self.training_.schema.keeping_rows(), labelled=True).frame
         posts, tag = self.training_.entities.find(frame), self.tags_.find(frame["tag"])
         parts = [self._triple_scores(posts[span], tag[span]) for span in spans(len(tag), _ROWS_AT_ONCE)]
         return np.concatenate([np.zeros(0), *parts])

@@ -1,0 +1,85 @@
+"""Noticing targets that stand for "not rated", such as -1 or 99 beside a scale of 1 to 5."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from recsys.io import cells
+
+# What surveys and exports write for no answer. Any other far-off value may well be a real one.
+_HIGH_MARKERS = (9, 77, 88, 97, 98, 99, 255, 777, 888, 997, 998, 999, 9998, 9999, 99999, 999999)
+_LOW_MARKERS = (-1, -2, -7, -8, *(-marker for marker in _HIGH_MARKERS))
+_ROWS_TO_JUDGE = 20
+_WELL_USED = 5  # rows, which the last value of a long tail does not have
+_FEWEST_LEVELS = 3  # of a scale; -1, 1 and 2 are rather a dislike, a like and a love
+_LONG_SCALE = 5  # no scale that runs from 0 to so high a rating goes on to -1
+_PILE_RATIO = 1.5  # of the rows at -1 to those at 0, beyond which -1 is no mere tail
+_MOST_LEVELS = 101
+
+
+def _high_markers(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return the highest of the distinct values, if they lie further above the rest than those are spread."""
+    for first in range(max(len(values) - _FEWEST_LEVELS, 2), len(values)):
+        markers, scale = values[first:], values[:first]
+        scale = scale[~np.isin(scale, _LOW_MARKERS)] if scale[-1] > 1 else scale
+        if not np.isin(markers, _HIGH_MARKERS).all() or markers[0] - scale[-1] < scale[-1] - scale[0]:
+            continue
+        are_many = counts[first:].sum() >= _WELL_USED
+        if markers[0] < 10:  # counts reach 9 by themselves
+            is_marker = are_many and len(scale) > _FEWEST_LEVELS
+        else:
+            is_marker = are_many or counts[first - 1] >= _WELL_USED
+        if is_marker:
+            return markers
+    return values[:0]
+
+
+def _low_markers(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return the lowest of the distinct values, if they stand apart from the rest."""
+    is_negative = values < 0
+    negatives, scale = values[is_negative], values[~is_negative]
+    if len(negatives) and len(scale) >= _FEWEST_LEVELS and np.isin(negatives, _LOW_MARKERS).all():
+        gap = scale[0] - negatives[-1]
+        mirrors_scale = len(negatives) > 1 and -negatives[0] == scale[-1]
+        piles_up = counts[len(negatives) - 1] > _PILE_RATIO * counts[len(negatives)]
+        is_lone = len(negatives) == 1 and scale[-1] >= _LONG_SCALE and scale[0] == 0 and piles_up
+        if is_lone or (gap > np.median(np.diff(scale)) and not mirrors_scale):
+            return negatives
+    is_far_below = len(values) > 2 and values[1] - values[0] >= values[-1] - values[1]
+    return values[:1] if is_far_below and values[0] in _LOW_MARKERS and values[0] < -2 else values[:0]
+
+
+def _refuse(column: pd.Series, target: np.ndarray, markers: np.ndarray, low: float, high: float) -> None:
+    listed = " and ".join(f"{marker:g}" for marker in markers)
+    cells.refuse_cells(
+        column,
+        np.isin(target, markers),
+        f"stands apart from the ratings of {low:g} to {high:g}",
+        advice=f"; if it means not rated, set not_rated to {listed}, and otherwise declare a scale",
+    )
+
+
+def rating_range(column: pd.Series, target: np.ndarray) -> list[float] | None:
+    """Return the lowest and highest target if they are the ends of a scale, once sure that none is a marker."""
+    if len(target) < _ROWS_TO_JUDGE:
+        return None
+    counted = pd.Series(target, copy=False).value_counts(sort=False).sort_index()
+    values, counts = counted.index.to_numpy(), counted.to_numpy()
+    high = _high_markers(values, counts)
+    rest = len(values) - len(high)
+    low = _low_markers(values[:rest], counts[:rest])
+    if len(low) or len(high):
+        _refuse(column, target, np.concatenate([low, high]), values[len(low)], values[rest - 1])
+    is_scale = _FEWEST_LEVELS <= len(values) <= _MOST_LEVELS and counts[-1] >= _WELL_USED
+    return [float(values[0]), float(values[-1])] if is_scale else None
+
+
+def refuse_later_markers(column: pd.Series, target: np.ndarray, known_range: list[float]) -> None:
+    """Refuse a marker in further rows, such as a stream's later chunks, given the `rating_range` of the first."""
+    low, high = known_range
+    outside = np.unique(target[(target < low) | (target > high)])
+    is_far = (outside >= max(2 * high - low, 10)) | (outside <= 2 * low - high) | ((outside < 0) & (low > 0))
+    markers = outside[is_far & np.isin(outside, (*_LOW_MARKERS, *_HIGH_MARKERS))]
+    if len(markers):
+        _refuse(column, target, markers, low, high)
