@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from recsys.arrays import distinct, lookup
+from recsys.arrays import lookup
 from recsys.data.ids import loose_key
 from recsys.errors import InputError
 from recsys.io import cells
@@ -49,7 +49,7 @@ def checked_markers(not_rated: Any) -> list[str]:
 def _lacks_id(column: pd.Series) -> np.ndarray:
     if cells.is_numeric(column) or cells.has_lists(column):
         return column.isna().to_numpy()
-    codes, labels = distinct(column)
+    codes, labels = cells.distinct_cells(column)
     return lookup(np.array([str(label).strip() in _NO_ID for label in labels], bool), codes, True)
 
 
@@ -58,7 +58,7 @@ def _lacks_target(column: pd.Series) -> np.ndarray:
 
 
 def _is_marked(column: pd.Series, markers: list[str]) -> np.ndarray:
-    codes, labels = distinct(column)
+    codes, labels = cells.distinct_cells(column)
     is_marker = np.array([_marker_key(label) in markers for label in labels], bool)
     return lookup(is_marker, codes, "" in markers or "nan" in markers)
 
@@ -67,7 +67,9 @@ def _as_without_gaps(ids: pd.Series, is_kept: np.ndarray) -> pd.Series:
     """Return the kept ids, as integers if only a gap or a footer's word had made them floats or text."""
     kept = ids[is_kept]
     if ids.dtype.kind == "f":
-        are_exact = (kept % 1 == 0).all() and (kept.abs() < 2**53).all()
+        values = kept.to_numpy(np.float64)
+        exact_below = 2**53 if ids.dtype.itemsize == values.itemsize else 2**24
+        are_exact = ((values % 1 == 0) & (np.abs(values) < exact_below)).all()
         return kept.astype(np.int64) if ids.hasnans and are_exact else kept
     if not pd.api.types.is_string_dtype(kept):
         return kept

@@ -7,6 +7,8 @@ import socket
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import recsys
@@ -118,6 +120,21 @@ def test_ials_trains_on_a_cluster_from_the_command_line(client, tmp_path):
     assert run([*fit.split(), "ials"]) == 0
     pd.testing.assert_frame_equal(recsys.load_model(tmp_path / "m").recommend(), IALS(reg=0.01).fit(log).recommend())
     assert run([*fit.split(), "ease"]) == 1
+
+
+@pytest.mark.parametrize("source", ["dask", "parquet"])
+def test_partitions_keep_their_lists_and_large_ids(client, source, tmp_path):
+    number = np.arange(300)
+    users = [None if row == 5 else 2**53 + row % 4 for row in range(300)]
+    tags = [["it's new", "a, b"][: 1 + row % 2] for row in number]
+    table = pa.table({"user": users, "item": number % 7, "tags": tags, "rating": 1 + number % 5})
+    pq.write_table(table, tmp_path / "r.parquet")
+    frame = table.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    rows = dd.from_pandas(frame, npartitions=3) if source == "dask" else tmp_path / "r.parquet"
+    data = recsys.cluster.partitioned(rows, context=["tags"], drop_incomplete=True)
+    model = FM(solver="sgd", epochs=2, reg=0.1).fit(data, client=client)
+    assert [name for name in model.feature_names_ if "tags" in name] == ["tags=it's new", "tags=a, b"]
+    assert model.recommend(n=1, exclude_seen=False)["user"].tolist() == [2**53 + offset for offset in range(4)]
 
 
 def test_prediction_and_top_n_write_parquet(client, ratings, tmp_path):

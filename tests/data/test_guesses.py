@@ -274,3 +274,9 @@ def test_lists_however_they_are_separated(rows, spell):
 )
 def test_punctuation_makes_no_list(rows, cells):
     assert described(with_item_column(rows, cells), "x")["use"] == "category"
+
+
+def test_a_list_column_may_be_empty_and_no_other_may_hold_lists(rows):
+    assert described(with_item_column(rows, [None, None], types={"x": "multi"}), "x")["distinct"] == 0
+    with pytest.raises(InputError, match=r"row 2, column 'x'.*holds several values"):
+        with_item_column(rows, [1, [2, 3]], types={"x": "number"})

@@ -93,8 +93,9 @@ def test_ids_that_lost_or_gained_zeros_are_refused(frame):
 
 
 def test_a_side_table_that_lists_both_spellings_makes_a_new_id(frame):
-    model, pairs = Baseline().fit(frame), {"user": ["007", "new"], "item": 1}
-    assert len(set(model.predict(pairs, users={"user": ["7", "007"]}))) == 1
+    model, pairs = Baseline().fit(frame), {"user": ["007", "new", "7"], "item": 1}
+    padded, new, known = model.predict(pairs, users={"user": ["7", "007"]})
+    assert padded == new != known
     with pytest.raises(InputError, match="list both in users"):
         model.predict(pairs, users={"user": ["007"]})
 

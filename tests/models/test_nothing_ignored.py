@@ -111,5 +111,5 @@ def test_ids_that_lost_their_zeros_are_refused_in_a_request():
     for request in ({"ids": [100, 7]}, {"ids": 100, "exclude": [30, 1]}, {"exclude": [(7, "30")]}):
         with pytest.raises(InputError, match="leading zeros"):
             model.recommend(**request)
-    with pytest.warns(DataWarning, match="unknown to the model"):
-        assert len(model.recommend_for([1, "02"])) == 2
+    with pytest.raises(InputError, match="leading zeros"):
+        model.recommend_for([1, "02"])

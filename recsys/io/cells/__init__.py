@@ -6,7 +6,7 @@ with two readings is an error that names the option which settles it.
 
 from recsys.io.cells.dates import date_layout, read_dates
 from recsys.io.cells.faults import AmbiguousError, bad_cell, refuse_cells
-from recsys.io.cells.labels import as_text, texts
+from recsys.io.cells.labels import as_text, distinct_cells, texts
 from recsys.io.cells.lists import BRACKETS, LIST_SEPARATOR, SEPARATORS, has_lists, is_list, items_of, list_separator
 from recsys.io.cells.numeric import MAX_STRAY_SHARE, Numerals, is_numeric, numbers, settle_numbers
 from recsys.io.cells.reading import BatchReading, Reading, seconds, settle_times
@@ -28,6 +28,7 @@ __all__ = [
     "as_text",
     "bad_cell",
     "date_layout",
+    "distinct_cells",
     "has_lists",
     "is_list",
     "is_numeric",

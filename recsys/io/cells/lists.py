@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from recsys.arrays import distinct, lookup
-from recsys.io.cells.labels import NOT_GIVEN, as_text, texts
+from recsys.arrays import lookup
+from recsys.io.cells.labels import NOT_GIVEN, as_text, distinct_cells, texts
 
 LIST_SEPARATOR = "|"  # the usual one, which separates values in any list column
 BRACKETS = "[]"  # stands for the separator of lists that were printed, such as ['Action', 'Comedy']
@@ -25,7 +25,7 @@ _OTHER_SEPARATORS = re.compile("[,;/]")
 
 _SAMPLE_CELLS = 5000
 _USUAL_SHARE = 0.2  # of the rows: if so many have the usual separator, it is no stray character
-_LEAST_SHARE = 0.05  # of the distinct cells, which must have any other separator
+_LEAST_SHARE = 0.05  # of the distinct cells: more, and more than one, must have any other separator
 
 
 class ListItems(NamedTuple):
@@ -57,7 +57,7 @@ def items_of(column: pd.Series) -> ListItems:
     column = column.reset_index(drop=True)
     if has_lists(column):
         column = column.astype(object).map(_in_fixed_order).explode()
-    items = as_text(column).str.split(LIST_SEPARATOR).explode().str.strip()
+    items = as_text(as_text(column).str.split(LIST_SEPARATOR).explode()).str.strip()
     return ListItems(items.index.to_numpy(), items)
 
 
@@ -93,8 +93,8 @@ def list_separator(column: pd.Series, *, declared: bool = False) -> str | None:
 
     present.sort(key=lambda separator: -has[separator].sum())
     for separator in present:
-        is_common = separator == LIST_SEPARATOR or has[separator].mean() >= _LEAST_SHARE
-        if is_common and _holds_lists(text, separator):
+        is_common = has[separator].sum() > max(_LEAST_SHARE * len(text), 1)
+        if (is_common or separator == LIST_SEPARATOR) and _holds_lists(text, separator):
             return separator
     if not declared:
         return None
@@ -129,7 +129,7 @@ def piped(column: pd.Series, separator: str | None, is_known: Callable[[str], bo
     """
     if has_lists(column):
         return column
-    codes, labels = distinct(column)
+    codes, labels = distinct_cells(column)
     text = pd.Series(labels, dtype=object).astype("str").str.strip()
     to_respell = text.str.contains(r"^[\[({]|[,;/]").to_numpy(bool)
     if not to_respell.any():

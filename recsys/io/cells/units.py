@@ -26,6 +26,7 @@ MONTH_AND_YEAR = "%m.%Y"
 _SHORT_DATES = ("%d%m%Y", "%m%d%Y", "%Y%m", "%m%Y", "%d%m%y", "%m%d%y", "%y%m%d")
 _SHORT_RANGE = (10_101, 31_129_999)
 _FEWEST_SHORT_DATES = 3
+_SEVEN_DIGITS = 1e6  # a longer number is seldom a date by chance
 _YEARS = (np.datetime64("1900"), np.datetime64("2100"))
 _PROBE_CELLS = 20
 
@@ -88,7 +89,10 @@ def are_months(values: np.ndarray) -> bool:
         return False
     given = pd.unique(values[~np.isnan(values)])
     has_several_months = len(np.unique(given // 1)) > 1
-    return has_several_months and all(_are_dates(part, MONTH_AND_YEAR) for part in (given[:_PROBE_CELLS], given))
+    has_whole_years = (given.round(2) != given).any()  # 1.2 and 2.2 are rather numbers than months of 2000
+    if not has_several_months or not has_whole_years:
+        return False
+    return all(_are_dates(part, MONTH_AND_YEAR) for part in (given[:_PROBE_CELLS], given))
 
 
 def compact_layout(values: np.ndarray) -> str | None:
@@ -115,7 +119,8 @@ def short_layout(column: pd.Series, values: np.ndarray) -> str | None:
         return None
     codes, labels = distinct(values)
     readings = {layout: _spelt_dates(labels, layout) for layout in suggested if _are_dates(labels, layout)}
-    if not readings or len(labels) < _FEWEST_SHORT_DATES:
+    has_long_years = labels.min() >= _SEVEN_DIGITS
+    if not readings or (len(labels) < _FEWEST_SHORT_DATES and not has_long_years):
         return None
     return choose_layout(column, codes, readings)
 
