@@ -90,11 +90,24 @@ def _one_below_the_other(given: pd.DataFrame, joined: pd.DataFrame) -> pd.DataFr
     return pd.concat([given.astype(object), joined.astype(object)], ignore_index=True)
 
 
+def _warn_of_unread_columns(rows: IndexedRows, table: pd.DataFrame) -> None:
+    """Warn that a model of format 1, whose predictions must not change, reads no features beside the rows."""
+    schema = rows.data.schema
+    for role, index in zip(ROLES, rows.index.T, strict=False):
+        unread = [name for name in schema.kinds(role) if name in table and name not in schema.kinds("context")]
+        if unread and rows.data.side(role) is None and (index < 0).any():
+            warn(f"the rows' column {unread[0]!r} is not read; describe new {role}s in a table, as {role}s=")
+
+
 def rows_to_predict(training: TrainingData, data: Any, users: Any, items: Any) -> IndexedRows:
     """Read rows as the training rows were read, with side rows for any new users and items."""
     rows = training.indexed(later_rows(data, training.schema, users, items, labelled=False))
     doubt_ids(training, rows)
-    return _with_joined_rows(rows) if training.schema.uses_context else rows
+    if not training.schema.uses_context:
+        return rows
+    if training.schema.readings is None and isinstance(data, pd.DataFrame):
+        _warn_of_unread_columns(rows, data)
+    return _with_joined_rows(rows)
 
 
 def further_rows(

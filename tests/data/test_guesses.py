@@ -87,6 +87,18 @@ def test_dates_among_features(rows):
 # Numbers
 
 
+@pytest.mark.parametrize("cells", [["$1,250.50", "-$3", "7"], ["1.250,50 €", "-3€", "7"]])
+def test_prices_are_numbers(rows, cells):
+    data = with_item_column(rows, cells)
+    assert described(data, "x")["use"] == "number"
+    assert data.schema.reading("item", "x").numbers(data.items["x"]).tolist() == [1250.5, -3, 7]
+
+
+@pytest.mark.parametrize("cells", [["$", "$$", "$$$"], ["$5", "5 €", "£5"]])
+def test_price_levels_and_mixed_currencies_are_categories(rows, cells):
+    assert described(with_item_column(rows, cells), "x")["use"] == "category"
+
+
 def test_a_point_beside_decimal_commas_needs_the_option():
     rows = {"user": 1, "item": [1, 2], "rating": ["3,5", "4"], "price": ["1.250", "980"]}
     with pytest.raises(InputError, match=r"'1\.250'.*'rating' has decimal commas; set decimal"):

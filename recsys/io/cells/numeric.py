@@ -17,7 +17,9 @@ _NUMBER_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")  # a
 
 # pandas hands these patterns to Python's engine or to Arrow's, by its version. They hold the characters
 # themselves, since Arrow has no \u escapes, and [0-9], since the two disagree on what \d is.
-_GROUP_MARKS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_SPACES = " \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}"
+_GROUP_MARKS = f"'{_SPACES}"
+_CURRENCIES = "$€£¥₹₩₽"
 _EXPONENT = "(?:[eE][-+]?[0-9]+)?"
 
 
@@ -51,6 +53,15 @@ def _needs_parsing(column: pd.Series) -> bool:
     return not is_numeric(column)
 
 
+def _without_currency(text: pd.Series) -> pd.Series:
+    """Return amounts without their currency's sign. In two currencies they cannot be compared, and stay text."""
+    priced = text[text.str.contains(f"[{_CURRENCIES}]").to_numpy(bool)]
+    if not len(priced):
+        return text
+    sign = next(character for character in priced.iloc[0] if character in _CURRENCIES)
+    return text.str.replace(f"^([-+]?)[{sign}][{_SPACES}]*|[{_SPACES}]*[{sign}]$", r"\1", regex=True)
+
+
 def _parsed(text: pd.Series, decimal: str) -> np.ndarray:
     ungrouped = text.str.replace(f"[^-+0-9eE{decimal}]", "", regex=True)
     return ungrouped.str.replace(",", ".").to_numpy(object).astype(np.float64)
@@ -67,7 +78,7 @@ class Numerals(NamedTuple):
     @classmethod
     def of(cls, column: pd.Series, truth: bool = False) -> Numerals:
         codes, text = texts(column)
-        text = text.str.replace(_MINUS_SIGN, "-")
+        text = _without_currency(text.str.replace(_MINUS_SIGN, "-"))
         if truth:
             text = text.str.lower().replace(_TRUTH)
         fits = {mark: text.str.fullmatch(f"(?:{pattern})").to_numpy(bool) for mark, pattern in _NUMBER.items()}
