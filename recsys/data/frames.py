@@ -48,7 +48,7 @@ def _cells_of(source: Any, frame: pd.DataFrame, position: int) -> Any:
 
 def _with_exact_integers(frame: Any, source: Any) -> Any:
     """Put back the large integers that pandas made floats of, because their column has a gap. Ids would merge."""
-    if not isinstance(frame, pd.DataFrame):
+    if not isinstance(frame, pd.DataFrame) or len(frame) < 2:
         return frame
     for position, dtype in enumerate(frame.dtypes):
         if dtype != np.float64 or not (np.abs(frame.iloc[:, position].to_numpy()) >= _EXACT_IN_FLOAT).any():

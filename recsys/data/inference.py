@@ -206,4 +206,6 @@ def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: 
             raise InputError(f"rename the feature column {schema.name(role)!r}: that name is kept for the {role}")
     for role, side in sides.items():
         schema = _with_side(schema, frame, role, side, typer)
+    if target is not None and not cells.is_numeric(frame[roles["target"]]):  # to spare parsing it again
+        kept = kept._replace(frame=pd.DataFrame(dict(frame.items()) | {roles["target"]: target}, copy=False))
     return Inferred(schema, kept, {role: side.frame for role, side in sides.items()})
