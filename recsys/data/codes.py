@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from recsys.data.ids import Vocabulary
 from recsys.data.schema import ROLES
+from recsys.io import cells
 
 _SAMPLE_ROWS = 100_000
 _FEWEST_VALUES = 33  # fewer get a bin each, as a category's would
@@ -78,7 +78,7 @@ def are_codes(values: np.ndarray, target: np.ndarray, ids: Sequence[pd.Series]) 
 
     target = target[is_given] - target[is_given].mean()
     for column in ids:  # a user's age would otherwise take the credit for the users who have it
-        target = _within(Vocabulary.learn(column.iloc[::step][is_given])[1] + 1, target)
+        target = _within(cells.distinct_cells(column.iloc[::step][is_given])[0] + 1, target)
     bin_of_value = (np.cumsum(counts) - counts) * _BINS // rows
     of_values = _between(value_of_row, target)
     of_bins = _between(bin_of_value[value_of_row], target)
