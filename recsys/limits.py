@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from recsys.errors import InputError
 
+MAX_CHAINS = 64
+MAX_DRAWS = 2000  # of all the chains together
 MAX_RANK = 1024
 MAX_FIELDS = 1024  # of a field-aware model
 MAX_FEATURES = 2**30  # distinct ones, after compacting or hashing

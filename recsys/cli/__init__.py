@@ -57,6 +57,7 @@ for command in (
     lists.recommend,
     lists.similar,
     inspecting.explain,
+    inspecting.diagnose,
     scoring.evaluate,
     inspecting.export,
     experiments.tune,

@@ -1,4 +1,4 @@
-"""Commands that look inside a saved model: `explain` and `export`."""
+"""Commands that look inside a saved model: `explain`, `diagnose` and `export`."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from recsys.cli import options, output, saved
+from recsys.display import counted
 from recsys.errors import InputError
 
 
@@ -34,6 +35,34 @@ def explain(model: str, user: str | None, item: str | None, as_json: bool, **req
     if only_ranks(fitted) and (user is None or item is None or request["context"]):
         raise click.UsageError("a ranking model needs --user and --item, and takes no --context")
     output.show(fitted.explain(user, item, **options.given(request)), as_json)
+
+
+@click.command(short_help="Show whether a model's MCMC has converged.")
+@click.argument("model")
+@click.argument("data", required=False)
+@click.option("--trace", metavar="FILE", help="Also plot each chain and the burn-in, as .png, .svg or .pdf.")
+@options.json_option
+def diagnose(model: str, data: str | None, trace: str | None, as_json: bool) -> None:
+    """Show R-hat and the effective sample size of the noise, and of the predictions for DATA or for a sample of rows.
+
+    An R-hat of predictions over 1.05 calls for more --epochs.
+
+    \b
+    Examples:
+      recsys diagnose model.recsys
+      recsys diagnose model.recsys test.csv --trace trace.png
+    """
+    import recsys
+
+    fitted = saved.load(model, needs="diagnostics")
+    table = fitted.diagnostics(data)
+    if trace:
+        recsys.plot_trace(fitted, trace)
+    output.show(table.reset_index(), as_json)
+    if not as_json:
+        chosen = fitted.chosen_
+        chains = f"{counted(chosen['chains'], 'chain')} of {counted(chosen['epochs'], 'sweep')}"
+        output.note(f"From {chains}, with a burn-in of {chosen['burn_in']:,} and {counted(chosen['draws'], 'draw')}")
 
 
 def _vectors_or_parameters(model: Any) -> dict[str, Any]:

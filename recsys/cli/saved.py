@@ -11,6 +11,7 @@ from recsys.errors import InputError
 _REMEDIES = {
     "predict": "it ranks items, so use `recsys recommend`, or fit --model fm to predict ratings or clicks",
     "recommend": "to tag a post, add --item or --posts",
+    "diagnostics": "they are for --solver mcmc",
     "recommend_tags": "it is no tag model",
 }
 

@@ -14,7 +14,7 @@ from recsys.kernels.jit import compiling
 from recsys.measures import auc, log_loss, rmse
 from recsys.progress import track
 from recsys.solvers.penalties import Penalties
-from recsys.solvers.plan import EpochRecord, Plan, Solver
+from recsys.solvers.plan import EpochRecord, Plan, Sampling, Solver
 from recsys.solvers.state.predictive import Predictive, predict_mean
 
 Trace = list[EpochRecord]
@@ -67,8 +67,8 @@ def _run_epochs(solver: Solver, count: int, label: str) -> Iterator[EpochRecord]
         yield {"epoch": epoch, "seconds": seconds, **record}
 
 
-def sample(sampler: Solver, plan: Plan, validation: Validation | None) -> Trace:
-    """Run a Gibbs chain to its end.
+def sample(sampler: Sampling, plan: Plan, validation: Validation | None) -> Trace:
+    """Run Gibbs sampling to its end.
 
     The validation score is that of the average prediction since the start while burning in, and then of the
     average since the burn-in.
@@ -78,7 +78,8 @@ def sample(sampler: Solver, plan: Plan, validation: Validation | None) -> Trace:
     for record in _run_epochs(sampler, plan.epochs, "sampling"):
         trace.append(record)
         if validation:
-            averaged = len(trace) if len(trace) <= plan.burn_in else len(trace) - plan.burn_in
+            since_burn_in = len(trace) - (sampler.burn_in or 0)
+            averaged = since_burn_in or len(trace)
             total = validation.predict(sampler.current()) + (total if averaged > 1 else 0)
             record["validation"] = validation.score(total / averaged)
     return trace

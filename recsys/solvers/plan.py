@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, runtime_checkable
 
 from recsys.encoding.rows import Layout
 from recsys.solvers.penalties import Penalties
@@ -12,6 +12,11 @@ from recsys.solvers.state.predictive import Predictive
 from recsys.solvers.state.terms import Terms
 
 EpochRecord = dict[str, float]  # a line of a model's trace
+
+
+def chain_column(name: str, chain: int, chains: int) -> str:
+    """Return the column of a trace that holds one chain's own values. The column `name` is the mean of all."""
+    return name if chains == 1 else f"{name}_{chain}"
 
 
 class LearningRates(NamedTuple):
@@ -35,8 +40,9 @@ class Plan:
     epochs: int = 0  # when not stopping early
 
     # MCMC
-    burn_in: int = 0
-    draws: int = 1
+    burn_in: int | None = None  # None to end it on the evidence of the training loss
+    draws: int = 1  # the most to keep, of all the chains together
+    chains: int = 1
 
     # SGD and ALS
     penalties: Penalties | None = None  # where the search for penalties starts
@@ -57,3 +63,12 @@ class Solver(Protocol):
 
     def result(self) -> Predictive:
         """Return the model to keep if the run ends here."""
+
+
+@runtime_checkable
+class Sampling(Solver, Protocol):
+    """A run of Gibbs sampling."""
+
+    @property
+    def burn_in(self) -> int | None:
+        """The number of sweeps that were discarded, or None while the burn-in lasts."""

@@ -12,7 +12,7 @@ from recsys.encoding.rows import Rows
 from recsys.progress import track
 from recsys.solvers.epochs import Run, Trace, Validation, optimise, sample
 from recsys.solvers.penalties import Penalties
-from recsys.solvers.plan import Plan, Solver
+from recsys.solvers.plan import Plan, Sampling, Solver
 from recsys.solvers.sgd.descent import Descent
 from recsys.solvers.source import Source
 from recsys.solvers.state.adagrad import AdaGradState
@@ -38,6 +38,8 @@ class Fit:
     epochs: int
     penalties: Penalties | None = None
     adagrad: AdaGradState | None = None
+    burn_in: int = 0
+    chains: int = 1
 
     @classmethod
     def of(cls, solver: Solver, run: Run) -> Fit:
@@ -47,9 +49,10 @@ class Fit:
 
 
 def start_sweeps(rows: ArrangedRows, plan: Plan, penalties: Penalties | None, *, sessions: bool = False) -> Solver:
-    """Start ALS, or a Gibbs chain that keeps its draws."""
-    chain = rows.chain(plan, penalties, sessions=sessions)
-    return Sampler(chain, plan) if plan.solver == "mcmc" else chain
+    """Start ALS, or Gibbs chains that keep their draws."""
+    if plan.solver == "mcmc":
+        return Sampler.start(rows, plan, sessions=sessions)
+    return rows.chain(plan, penalties, sessions=sessions)
 
 
 def prepare_solver(source: Source, plan: Plan) -> StartSolver:
@@ -160,8 +163,9 @@ def train(source: Source, plan: Plan, validation_rows: Rows | None, prepare: Pre
     validation = None if validation_rows is None else Validation(validation_rows, plan)
     if plan.solver == "mcmc":
         sampler = prepare(source, plan)(None)
+        assert isinstance(sampler, Sampling)
         trace = sample(sampler, plan, validation)
-        return Fit(sampler.result(), trace, plan.epochs)
+        return Fit(sampler.result(), trace, plan.epochs, burn_in=sampler.burn_in or 0, chains=plan.chains)
     if validation:
         return _best_fit(prepare(source, plan), validation)
     chosen = _choose(source, plan, prepare)

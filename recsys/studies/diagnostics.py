@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from recsys.display import counted
@@ -11,7 +13,10 @@ from recsys.errors import InputError
 from recsys.evaluation.capabilities import keeps_trace, labelled_rows
 from recsys.evaluation.metrics import calibration
 from recsys.files import StrPath
+from recsys.solvers.plan import chain_column
 from recsys.studies.style import GREY, look, panels, save
+
+_MOST_NAMED_CHAINS = 7  # in a legend; any more would repeat its colours
 
 
 def _trace_labels(model: Any) -> dict[str, str]:
@@ -27,10 +32,29 @@ def _trace_labels(model: Any) -> dict[str, str]:
     }
 
 
+def _plot_chains(axes: Axes, trace: pd.DataFrame, column: str, chains: int) -> None:
+    """Draw a column of the trace, with a line for each chain if the chains have their own."""
+    if chains == 1 or chain_column(column, 0, chains) not in trace:
+        axes.plot(trace["epoch"], trace[column], color="black")
+        return
+    for chain in range(chains):
+        values = trace[chain_column(column, chain, chains)]
+        name = f"chain {chain}" if chains <= _MOST_NAMED_CHAINS else None
+        axes.plot(trace["epoch"], values, color=look(chain)["color"], linewidth=0.8, gid=name)
+
+
+def _mark_burn_in(axes: Axes, sweeps: int) -> None:
+    axes.axvspan(0, sweeps, color=GREY, alpha=0.15, linewidth=0)
+    axes.text(
+        sweeps, 1, f" burn-in ends at {sweeps}", transform=axes.get_xaxis_transform(), va="top", color=GREY, fontsize=8
+    )
+
+
 def plot_trace(model: Any, path: StrPath | None = None) -> Figure:
     """Plot the course of a fit: each column of `model.trace_` against the epoch.
 
-    A dotted line marks the epoch that early stopping went back to.
+    A dotted line marks the epoch that early stopping went back to. Under MCMC the burn-in is shaded, and each chain
+    has its own line.
 
     Args:
         model: A fitted MF, FM, FFM or Poly2.
@@ -52,10 +76,12 @@ def plot_trace(model: Any, path: StrPath | None = None) -> Figure:
     title = f"{type(model).__name__} by {model.state_.solver.upper()}"
     with panels(len(labels), title, width=3.6, height=3.2) as (figure, row):
         for axes, (column, label) in zip(row, labels.items(), strict=True):
-            axes.plot(trace["epoch"], trace[column], color="black")
+            _plot_chains(axes, trace, column, model.state_.chains)
             axes.set(xlabel="epoch", ylabel=label)
             if kept_epoch < len(trace):
                 axes.axvline(kept_epoch, color=GREY, linestyle=":")
+            if model.state_.burn_in:
+                _mark_burn_in(axes, model.state_.burn_in)
     if path is not None:
         save(figure, path)
     return figure

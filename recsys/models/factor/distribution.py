@@ -1,6 +1,8 @@
-"""What a factor model predicts beside the mean: raw scores, quantiles, and the probability of each level."""
+"""What a factor model predicts beside the mean: raw scores, draws, quantiles, and the probability of each level."""
 
 from __future__ import annotations
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -20,6 +22,29 @@ def _levels(link: Link, scale: Scale) -> np.ndarray:
 def raw_scores(model: Predictive, rows: Rows, threads: int) -> np.ndarray:
     """Return the mean over draws of each row's score, in the target's units."""
     return summarise(model, rows, lambda link, scores, _: link.raw(scores.mean(0, dtype=np.float64)), threads)
+
+
+def _by_chain(values: np.ndarray, chains: int) -> np.ndarray:
+    draws, rows = values.shape
+    return values.reshape(chains, draws // chains, rows)
+
+
+def raw_scores_by_draw(model: Predictive, rows: Rows, chains: int, threads: int) -> np.ndarray:
+    """Return the (chains, draws, rows) scores, in the target's units."""
+    return _by_chain(summarise(model, rows, lambda link, scores, _: link.raw(scores), threads), chains)
+
+
+def means_by_draw(model: Predictive, rows: Rows, chains: int, threads: int) -> np.ndarray:
+    """Return the (chains, draws, rows) expected targets, before any clipping."""
+
+    def summary(link: Link, scores: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        means = np.empty(scores.shape)
+        for draw in range(len(scores)):
+            own_link = replace(link, noise=link.noise[[draw]], cuts=link.cuts[[draw]])
+            means[draw] = own_link.mean(scores[[draw]], variance)
+        return means
+
+    return _by_chain(summarise(model, rows, summary, threads), chains)
 
 
 def quantiles(model: Predictive, rows: Rows, scale: Scale, shares: list[float], threads: int) -> np.ndarray:

@@ -39,6 +39,8 @@ def _state_of(fit: Fit, problem: Problem, solver: str) -> FactorState:
         model=fit.model,
         trace={name: np.array([record[name] for record in fit.trace]) for name in fit.trace[0]},
         epochs=fit.epochs,
+        burn_in=fit.burn_in,
+        chains=fit.chains,
         penalties=fit.penalties,
         adagrad=fit.adagrad,
     )

@@ -10,7 +10,7 @@ from recsys.encoding.encoder import EncodingOptions
 from recsys.errors import InputError
 from recsys.models.factor import settings as shared
 from recsys.models.factor.model import FactorModel
-from recsys.models.factor.planning import OptimiserDefaults, with_chain
+from recsys.models.factor.planning import OptimiserDefaults, check_chain, with_chain
 from recsys.models.factor.problem import Problem
 from recsys.models.settings import setting
 from recsys.models.training_data import TrainingData
@@ -44,14 +44,14 @@ def _factor_terms(model: MF | FM, problem: Problem) -> Terms:
 
 def _complete_plan(model: MF | FM, plan: Plan, problem: Problem) -> Plan:
     if model.solver == "mcmc":
-        return with_chain(plan, epochs=model.epochs, burn_in=model.burn_in, draws=model.draws)
+        return with_chain(plan, epochs=model.epochs, burn_in=model.burn_in, draws=model.draws, chains=model.chains)
     are_ratings = problem.layout.blocks and not problem.is_binary
     return model._optimised(plan, (_DEFAULTS_FOR_RATINGS if are_ratings else _DEFAULTS_FOR_OTHERS)[model.solver])
 
 
-def _check_burn_in(model: MF | FM) -> None:
-    if model.solver == "mcmc" and model.burn_in and model.epochs and model.burn_in >= model.epochs:
-        raise InputError(f"burn_in ({model.burn_in}) must be less than epochs ({model.epochs})")
+def _check_sampling(model: MF | FM) -> None:
+    if model.solver == "mcmc":
+        check_chain(epochs=model.epochs, burn_in=model.burn_in, draws=model.draws, chains=model.chains)
 
 
 class MF(FactorModel):
@@ -85,6 +85,7 @@ class MF(FactorModel):
     rank: int | None = shared.RANK
     burn_in: int | None = shared.BURN_IN
     draws: int | None = shared.DRAWS
+    chains: int = shared.CHAINS
 
     _terms = _factor_terms
     _complete = _complete_plan
@@ -95,7 +96,7 @@ class MF(FactorModel):
 
     def check_settings(self) -> None:
         super().check_settings()
-        _check_burn_in(self)
+        _check_sampling(self)
 
     def _encoding(self, data: Dataset, is_streamed: bool) -> EncodingOptions:
         return EncodingOptions(features=False)
@@ -135,6 +136,7 @@ class FM(FactorModel):
     rank: int | None = shared.RANK
     burn_in: int | None = shared.BURN_IN
     draws: int | None = shared.DRAWS
+    chains: int = shared.CHAINS
     likelihood: str = setting(
         "auto",
         "By default, ordinal for a few rating levels under MCMC.",
@@ -164,7 +166,7 @@ class FM(FactorModel):
 
     def check_settings(self) -> None:
         super().check_settings()
-        _check_burn_in(self)
+        _check_sampling(self)
         if self.likelihood == "ordinal" and self.solver != "mcmc":
             raise InputError("likelihood='ordinal' needs solver='mcmc'")
         if self.time_effects and self.solver == "sgd":

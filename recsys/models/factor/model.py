@@ -12,12 +12,14 @@ import pandas as pd
 from recsys.data.dataset import Dataset
 from recsys.data.inputs import effective_weights, is_stream, training_rows
 from recsys.encoding.encoder import EncodingOptions
-from recsys.errors import InputError
+from recsys.errors import InputError, unknown
+from recsys.limits import require_memory
 from recsys.lists.request import Request
 from recsys.lists.scorer import RatingScorer
 from recsys.lists.selection import require_count
 from recsys.models.factor import distribution, fitting, planning
 from recsys.models.factor import settings as shared
+from recsys.models.factor.diagnostics import diagnostics
 from recsys.models.factor.explanation import explain
 from recsys.models.factor.export import parameter_tables
 from recsys.models.factor.problem import Chunks, Problem, StreamChunks, in_chunks, in_memory
@@ -34,6 +36,8 @@ from recsys.solvers.state.link import Link, link_for
 from recsys.solvers.state.predictive import predict_mean
 from recsys.solvers.state.terms import Terms
 from recsys.storage.record import Contents, Record
+
+_POINTS_BY_DRAW = ("mean", "raw")
 
 
 class FactorModel(Predictor[FactorState]):
@@ -260,6 +264,68 @@ class FactorModel(Predictor[FactorState]):
         (member,) = self.state_.model.route(encoded)
         return explain(self.state_.equations[member], encoded)
 
+    # The draws of MCMC
+
+    def _sampled_state(self, method: str) -> FactorState:
+        if self.state_.solver != "mcmc":
+            raise InputError(f"{method} needs a model that was trained with solver='mcmc'")
+        return self.state_
+
+    def predict_draws(self, data: Any, point: str = "mean", *, users: Any = None, items: Any = None) -> np.ndarray:
+        """Predict each row by each draw of MCMC. The mean over chains and draws is `predict`.
+
+        Where `predict` clips a row to the scale, all its draws are shifted by the same amount.
+
+        Args:
+            data, users, items: As for `predict`.
+            point: "mean" is the expected target given the draw, without noise. "raw" is the score before any link.
+
+        Returns:
+            A (chain, draw, row) array, as ArviZ takes it.
+
+        Example:
+            >>> train, test = recsys.synthetic(50, 40, 800).split(0.2)
+            >>> recsys.FM(chains=2, epochs=15, burn_in=5).fit(train).predict_draws(test).shape
+            (2, 10, 160)
+        """
+        state = self._sampled_state("predict_draws")
+        if point not in _POINTS_BY_DRAW:
+            raise unknown("point", point, _POINTS_BY_DRAW)
+        rows = state.encode(rows_to_predict(self.training_, data, users, items))
+        size = 2 * np.float64().nbytes * state.parameters.draws * len(rows)  # the chunks, and their concatenation
+        require_memory(size, f"predicting {len(rows):,} rows by each draw", "give fewer rows at a time")
+        if point == "raw":
+            return distribution.raw_scores_by_draw(state.model, rows, state.chains, self._threads)
+        draws = distribution.means_by_draw(state.model, rows, state.chains, self._threads)
+        mean = draws.mean(axis=(0, 1))
+        draws += state.training.scale.clip(mean) - mean
+        return draws
+
+    def diagnostics(self, data: Any = None, *, users: Any = None, items: Any = None) -> pd.DataFrame:
+        """Measure whether MCMC has converged. One chain is enough, since each is split in halves; more are surer.
+
+        Args:
+            data: The rows whose predictions to judge. By default, 1,000 that are made of known ids and features.
+            users, items: As for `predict`.
+
+        Returns:
+            A frame of `r_hat`, which nears 1 as the chains agree, and `ess`, the effective sample size. Its lines are
+            "noise" (or "loss", for a likelihood with no noise), "predictions" for the median row, and "worst
+            predictions" for the value that one row in twenty is worse than. They are NaN with under 4 draws a chain.
+
+        Example:
+            >>> model = recsys.FM(chains=2, epochs=20).fit(recsys.synthetic(50, 40, 800))
+            >>> list(model.diagnostics().index)
+            ['noise', 'predictions', 'worst predictions']
+
+        References:
+            Vehtari et al. 2021, "Rank-normalization, folding, and localization: an improved R-hat for assessing
+            convergence of MCMC".
+        """
+        state = self._sampled_state("diagnostics")
+        rows = None if data is None else state.encode(rows_to_predict(self.training_, data, users, items))
+        return diagnostics(state, rows, self._threads)
+
     # What was learned
 
     def _by_draw(self, array: np.ndarray) -> Any:
@@ -292,7 +358,10 @@ class FactorModel(Predictor[FactorState]):
 
     @property
     def trace_(self) -> pd.DataFrame:
-        """For each epoch: the seconds so far, the training loss as it began, any noise and any validation score."""
+        """For each epoch: the seconds so far, the training loss as it began, any noise and any validation score.
+
+        With several chains, `loss` and `noise` are their means, and `loss_0`, `noise_0` and so on are their own.
+        """
         return pd.DataFrame(self.state_.trace)
 
     @property
@@ -302,7 +371,7 @@ class FactorModel(Predictor[FactorState]):
         parameters, penalties = state.parameters, state.penalties
         chosen = {"rank": parameters.terms.rank, "epochs": state.epochs, "likelihood": parameters.link.kind}
         if penalties is None:
-            return chosen | {"draws": parameters.draws}
+            return chosen | {"burn_in": state.burn_in, "draws": parameters.draws, "chains": state.chains}
         groups = dict(penalties.groups)
         if penalties.side != 1:
             side_columns = [name for side in state.encoder.sides for name in side.features.groups]
@@ -338,4 +407,4 @@ class FactorModel(Predictor[FactorState]):
         return self.state_.contents()
 
     def _read(self, record: Record, training: TrainingData) -> FactorState:
-        return FactorState.read(record, training)
+        return FactorState.read(record, training, burn_in_setting=self.get_params().get("burn_in"))

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 
 from recsys.encoding.rows import Layout
 from recsys.errors import InputError, unknown
-from recsys.limits import MAX_FEATURES, require_memory
+from recsys.limits import MAX_DRAWS, MAX_FEATURES, require_memory
 from recsys.models.factor.problem import Problem
+from recsys.solvers import convergence
 from recsys.solvers.penalties import HISTORY, Penalties
 from recsys.solvers.plan import LearningRates, Plan
 from recsys.solvers.sgd.schedule import shard_count
@@ -17,10 +18,9 @@ from recsys.solvers.sweeps.draws import bytes_per_slot
 
 MOST_EPOCHS = 100  # when stopping early
 SWEEPS = 200  # of MCMC, after any burn-in that the caller gives
-BURN_IN_SHARE = 0.15
-DRAW_BUDGET = 40e6  # bytes for a chain's draws, unless the fewest need more
+DRAW_BUDGET = 40e6  # bytes for the draws of all the chains, unless the fewest need more
 FEWEST_DRAWS = 16
-MOST_DRAWS = 200
+MOST_DRAWS = 200  # of each chain
 
 _SECONDARY_STEP = 4.0  # by which the search multiplies the penalties on biases and on side features
 _SWEEP_COPIES = 5  # of the parameters, that ALS and MCMC hold for priors and results
@@ -102,16 +102,36 @@ def with_schedule(
     )
 
 
-def with_chain(plan: Plan, *, epochs: int | None, burn_in: int | None, draws: int | None) -> Plan:
-    """Return the plan with the length of its Gibbs chain, its burn-in and the number of draws to keep."""
-    sweeps = int(epochs or SWEEPS + (burn_in or 0))
-    discarded = int(BURN_IN_SHARE * sweeps if burn_in is None else burn_in)
-    if draws is None:
-        width = plan.terms.width
-        prior_lines = sum(width + sum(block.groups.values()) for block in plan.layout.blocks)
-        bytes_per_draw = plan.layout.starts[-1] * bytes_per_slot(width) + 4 * prior_lines * (width + 1) + 1
-        draws = min(max(int(DRAW_BUDGET // bytes_per_draw), FEWEST_DRAWS), MOST_DRAWS)
-    return replace(plan, epochs=sweeps, burn_in=discarded, draws=min(int(draws), sweeps - discarded))
+def check_chain(*, epochs: int | None, burn_in: int | None, draws: int | None, chains: int = 1) -> None:
+    """Refuse settings of MCMC that would leave a chain with no draw."""
+    if burn_in and epochs and burn_in >= epochs:
+        raise InputError(f"burn_in ({burn_in}) must be less than epochs ({epochs})")
+    if draws and draws < chains:
+        raise InputError(f"draws ({draws}) counts those of all the chains, so it must be at least chains ({chains})")
+
+
+def _affordable_draws(plan: Plan, chains: int) -> int:
+    """Return how many draws the chains keep by default, all together."""
+    width = plan.terms.width
+    prior_lines = sum(width + sum(block.groups.values()) for block in plan.layout.blocks)
+    bytes_per_draw = plan.layout.starts[-1] * bytes_per_slot(width) + 4 * prior_lines * (width + 1) + 1
+    fewest = max(FEWEST_DRAWS, chains * convergence.FEWEST_DRAWS)
+    most = min(chains * MOST_DRAWS, MAX_DRAWS)
+    return min(max(int(DRAW_BUDGET // bytes_per_draw), fewest), most)
+
+
+def with_chain(plan: Plan, *, epochs: int | None, burn_in: int | None, draws: int | None, chains: int = 1) -> Plan:
+    """Return the plan with the number and the length of its Gibbs chains, any fixed burn-in and the draws to keep."""
+    discarded = int(burn_in or 0)
+    sweeps = int(epochs or SWEEPS + discarded)
+    wanted = draws or _affordable_draws(plan, chains)
+    return replace(
+        plan,
+        epochs=sweeps,
+        burn_in=None if burn_in is None else discarded,
+        draws=int(min(wanted, chains * (sweeps - discarded))),
+        chains=int(chains),
+    )
 
 
 def require_few_enough_features(layout: Layout) -> None:
@@ -125,7 +145,7 @@ def require_room(plan: Plan, problem: Problem, model: str, further_remedies: str
     if plan.solver == "sgd":
         copies = 1 + shard_count(problem.rows, plan.threads)
     else:
-        copies = 1 + _SWEEP_COPIES + plan.draws // 2  # draws are kept in half precision
+        copies = plan.chains * (1 + _SWEEP_COPIES) + plan.draws // 2  # draws are kept in half precision
     if problem.encoder.options.times:
         copies *= 2
     numbers = copies * (features * (terms.width + _SCALARS_PER_SLOT) + terms.extra_slots * _SCALARS_PER_SLOT)

@@ -1,6 +1,6 @@
 """The settings that several factor models share."""
 
-from recsys.limits import MAX_FEATURES, MAX_RANK
+from recsys.limits import MAX_CHAINS, MAX_DRAWS, MAX_FEATURES, MAX_RANK
 from recsys.models.factor.state import SOLVERS
 from recsys.models.settings import setting
 
@@ -48,10 +48,17 @@ RANK = setting(
     high=MAX_RANK,
     search={"sgd": _RANKS, "als": _RANKS, "mcmc": [4, *_RANKS]},
 )
-BURN_IN = setting(None, "Sweeps to discard; by default the first 15%.", high=1e6, only_if=_SAMPLER)
-DRAWS = setting(
-    None, "Sweeps to keep; by default as many as fit in 40 MB, from 16 to 200.", low=1, high=2000, only_if=_SAMPLER
+BURN_IN = setting(
+    None, "Sweeps to discard; by default, until the training loss levels off.", high=1e6, only_if=_SAMPLER
 )
+DRAWS = setting(
+    None,
+    "Sweeps to keep, of all chains together; by default as many as fit in 40 MB, from 16 up to 200 a chain.",
+    low=1,
+    high=MAX_DRAWS,
+    only_if=_SAMPLER,
+)
+CHAINS = setting(1, "Independent chains, whose draws are pooled.", low=1, high=MAX_CHAINS, only_if=_SAMPLER)
 
 # FFM and Poly2, which learn by SGD alone
 FLAT_EPOCHS = EPOCHS.but(help="Passes over the rows. By default it stops early.", search=None)

@@ -10,12 +10,14 @@ import numpy as np
 from recsys.caching import PicklesFieldsOnly
 from recsys.encoding.encoder import Encoder, EntityEntries
 from recsys.encoding.rows import Rows
+from recsys.limits import MAX_CHAINS
 from recsys.models.factor.cold_start import ColdStart
 from recsys.models.factor.embedding import Embedding
 from recsys.models.factor.equation import Equation
 from recsys.models.factor.time_effects import read_with_time
 from recsys.models.training_data import IndexedRows, TrainingData
 from recsys.solvers.penalties import Penalties
+from recsys.solvers.plan import chain_column
 from recsys.solvers.state.adagrad import AdaGradState
 from recsys.solvers.state.offsets import Offset
 from recsys.solvers.state.parameters import Parameters
@@ -28,6 +30,8 @@ SOLVERS = ("sgd", "als", "mcmc")
 
 _OFFSETS: tuple[type[Offset], ...] = (SessionEffects, ColdStart)
 _TRACE_COLUMNS = {"epoch": np.int64, "seconds": float, "loss": float, "noise": float, "validation": float}
+_COLUMNS_BY_CHAIN = ("loss", "noise")
+_FORMAT_1_BURN_IN_SHARE = 0.15
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -38,6 +42,8 @@ class FactorState(PicklesFieldsOnly):
     model: Predictive
     trace: dict[str, np.ndarray]
     epochs: int
+    burn_in: int  # of MCMC, and else 0
+    chains: int  # whose draws lie one chain after another
     penalties: Penalties | None  # of SGD and ALS
     adagrad: AdaGradState | None  # of SGD
 
@@ -77,6 +83,8 @@ class FactorState(PicklesFieldsOnly):
 
     def contents(self) -> Contents:
         contents: Contents = {"solver": self.solver, "epochs": self.epochs}
+        if self.solver == "mcmc":
+            contents |= {"burn_in": self.burn_in, "chains": self.chains}
         contents |= within("encoder", self.encoder.contents())
         contents |= within("terms", self.parameters.terms.contents())
         contents |= within("trace", self.trace)
@@ -89,20 +97,27 @@ class FactorState(PicklesFieldsOnly):
         return contents
 
     @classmethod
-    def read(cls, record: Record, training: TrainingData) -> FactorState:
+    def read(cls, record: Record, training: TrainingData, burn_in_setting: int | None) -> FactorState:
+        """Read a state. A file of format 1 records no burn-in, which follows from the model's setting."""
         solver = record.choice("solver", SOLVERS)
         encoder = Encoder.read(record.part("encoder"), training.schema)
         terms = read_terms(record.part("terms"), encoder.sizes)
         sizes = list(training.shape) if encoder.options.blocks else []
         record.require(isinstance(terms, FactorTerms) or (solver == "sgd" and not sizes), "terms")
         adagrad_lines = sum(sizes) + sum(encoder.sizes) + terms.extra_slots + 1
+        model = read_with_time(record, lambda part: _read_member(part, solver, encoder, terms, sizes))
+        epochs = record.integer("epochs")
+        chains = record.integer("chains", low=1, high=MAX_CHAINS) if "chains" in record else 1
+        record.require(model.members[""].draws % chains == 0, "chains")
         return cls(
             training=training,
             solver=solver,
             encoder=encoder,
-            model=read_with_time(record, lambda part: _read_member(part, solver, encoder, terms, sizes)),
-            trace=_read_trace(record.part("trace")),
-            epochs=record.integer("epochs"),
+            model=model,
+            trace=_read_trace(record.part("trace"), chains),
+            epochs=epochs,
+            burn_in=_read_burn_in(record, epochs, burn_in_setting) if solver == "mcmc" else 0,
+            chains=chains,
             penalties=None if solver == "mcmc" else Penalties.read(record.part("penalties")),
             adagrad=AdaGradState.read(record.part("adagrad"), adagrad_lines) if solver == "sgd" else None,
         )
@@ -121,8 +136,18 @@ def _read_member(record: Record, solver: str, encoder: Encoder, terms: Terms, si
     return parameters
 
 
-def _read_trace(record: Record) -> dict[str, np.ndarray]:
+def _read_burn_in(record: Record, epochs: int, setting: int | None) -> int:
+    if "burn_in" in record:
+        return record.integer("burn_in", high=epochs - 1)
+    return int(_FORMAT_1_BURN_IN_SHARE * epochs) if setting is None else setting
+
+
+def _read_trace(record: Record, chains: int) -> dict[str, np.ndarray]:
     epochs = record.array("epoch", np.int64, (None,)).shape
     # A validation AUC is NaN if the held-out rows have only one outcome.
     present = {name: dtype for name, dtype in _TRACE_COLUMNS.items() if name in record}
+    record.require("loss" in present, "loss")
+    for name in _COLUMNS_BY_CHAIN:
+        if name in present:
+            present |= {chain_column(name, chain, chains): float for chain in range(chains)}
     return {name: record.array(name, dtype, epochs, finite=False) for name, dtype in present.items()}

@@ -8,7 +8,7 @@ with session biases predicts the rows that fall in a session seen in training, a
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,10 +20,15 @@ from recsys.solvers.source import Source
 from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.predictive import Predictive
 from recsys.solvers.state.sessions import SessionEffects
+from recsys.solvers.sweeps.branching import branch_without_sessions
+from recsys.solvers.sweeps.chain import ArrangedRows
+from recsys.solvers.sweeps.draws import Sampler
 from recsys.solvers.training import StartSolver, start_sweeps
 from recsys.storage.record import Record
 
 TIMED = "timed"  # the second model's name in files and in exported tables
+
+_SETTLING_SWEEPS = 5  # that a branch discards, while its noise and factors take up what session biases explained
 
 
 def _sessions(parameters: Parameters) -> SessionEffects | None:
@@ -70,15 +75,50 @@ class _SideBySide:
         return WithTimeEffects(self.plain.result().members[""], self.timed.result().members[""])
 
 
+class _Branching:
+    """A `Sampling` solver that burns in the model with time effects alone, and then branches the plain one off it."""
+
+    def __init__(self, rows: ArrangedRows, plan: Plan) -> None:
+        self.rows = rows
+        self.plan = plan
+        self.timed = Sampler.start(rows, plan, sessions=True)
+        self.solver: Solver = self.timed
+
+    @property
+    def burn_in(self) -> int | None:
+        return self.timed.burn_in
+
+    def _plain_sampler(self, burn_in: int) -> Sampler:
+        """Return chains that have settled without session biases, and have as many sweeps left as the timed ones."""
+        settling = min(_SETTLING_SWEEPS, burn_in)
+        plan = replace(self.plan, burn_in=settling, epochs=settling + self.plan.epochs - burn_in)
+        sampler = Sampler([branch_without_sessions(chain, self.rows, plan) for chain in self.timed.chains], plan)
+        for _ in range(settling):
+            sampler.epoch()
+        return sampler
+
+    def epoch(self) -> EpochRecord:
+        if self.solver is self.timed and self.burn_in is not None:
+            self.solver = _SideBySide(self._plain_sampler(self.burn_in), self.timed)
+        return self.solver.epoch()
+
+    def current(self) -> Predictive:
+        return self.solver.current()
+
+    def result(self) -> Predictive:
+        return self.solver.result()
+
+
 def prepare_solver_with_time(source: Source, plan: Plan) -> StartSolver:
     """Prepare rows that have times for ALS or MCMC. If they form no sessions, one model is enough."""
     rows = source.arranged(plan)
 
     def start(penalties: Penalties | None) -> Solver:
-        plain = start_sweeps(rows, plan, penalties)
         if not rows.overview.session_keys:
-            return plain
-        return _SideBySide(plain, start_sweeps(rows, plan, penalties, sessions=True))
+            return start_sweeps(rows, plan, penalties)
+        if plan.solver == "mcmc":
+            return _Branching(rows, plan)
+        return _SideBySide(start_sweeps(rows, plan, penalties), start_sweeps(rows, plan, penalties, sessions=True))
 
     return start
 

@@ -77,6 +77,7 @@ class Sweeps:
         self.terms = FactorTerms(plan.terms.rank)
         self.threads = plan.threads
         self.epochs = 0
+        self.burning_in = True
         self.sessions = [SessionBiases(shift, keys) for shift, keys in overview.session_keys.items() if sessions]
 
         # The more pairs a row has, and the higher the rank, the less each factor is expected to add.

@@ -1,4 +1,4 @@
-"""A Gibbs chain that keeps some of its draws."""
+"""Gibbs chains that burn in, and then keep some of their draws."""
 
 from __future__ import annotations
 
@@ -6,12 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from recsys.solvers.plan import EpochRecord, Plan
+from recsys.solvers.plan import EpochRecord, Plan, chain_column
+from recsys.solvers.rng import key
 from recsys.solvers.state.link import Link
+from recsys.solvers.state.offsets import Offset
 from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.sessions import SessionEffects
 from recsys.solvers.state.table import ParameterTable
-from recsys.solvers.sweeps.chain import Sweeps
+from recsys.solvers.sweeps.burn_in import has_burned_in
+from recsys.solvers.sweeps.chain import ArrangedRows, Sweeps
+from recsys.solvers.sweeps.pooling import pooled
 
 
 def bytes_per_slot(width: int) -> int:
@@ -31,53 +35,95 @@ def _noise_level(link: Link) -> EpochRecord:
     return {}
 
 
-class Sampler:
-    """A `Solver` whose result is the plan's number of draws, evenly spaced after the burn-in.
+def _joint_record(records: list[EpochRecord]) -> EpochRecord:
+    """Return the mean of the chains' records of one sweep, and then each chain's own."""
+    joint = {name: float(np.mean([record[name] for record in records])) for name in records[0]}
+    for chain, record in enumerate(records):
+        joint |= {chain_column(name, chain, len(records)): value for name, value in record.items()}
+    return joint
 
-    Factors are kept in half precision, whose rounding is lost in the differences between draws. Session biases are
-    averaged over every sweep after the burn-in instead.
+
+def _averaged_offsets(chain: Sweeps) -> tuple[Offset, ...]:
+    if not chain.sessions:
+        return ()
+    return (SessionEffects([scale.posterior_mean() for scale in chain.sessions]),)
+
+
+class _KeptDraws:
+    """Room for the draws of all the chains, one chain after another, evenly spaced over the sweeps after a burn-in.
+
+    Factors are kept in half precision, whose rounding is lost in the differences between draws.
     """
 
-    def __init__(self, chain: Sweeps, plan: Plan) -> None:
-        self.chain = chain
-        self.burn_in = plan.burn_in
-        self.kept_epochs = set(np.linspace(plan.epochs, plan.burn_in + 1, plan.draws).round().astype(int).tolist())
-        self.table = ParameterTable.zeros(plan.draws, len(chain.w), chain.terms.width, dtype=np.float16)
-        self.kept: list[Parameters] = []  # each draw, but for its table
+    def __init__(self, chains: list[Sweeps], plan: Plan, burn_in: int) -> None:
+        self.per_chain = min(plan.draws // len(chains), plan.epochs - burn_in)
+        self.epochs = set(np.linspace(plan.epochs, burn_in + 1, self.per_chain).round().astype(int).tolist())
+        slots, width = chains[0].V.shape
+        self.table = ParameterTable.zeros(len(chains) * self.per_chain, slots, width, dtype=np.float16)
+        self.by_chain: list[list[Parameters]] = [[] for _ in chains]  # each draw, but for its table
+
+    def add(self, chains: list[Sweeps]) -> None:
+        """Keep the present state of each chain."""
+        for number, (chain, kept) in enumerate(zip(chains, self.by_chain, strict=True)):
+            place = number * self.per_chain + len(kept)
+            self.table.w[place] = chain.w
+            self.table.V[place] = chain.V
+            kept.append(chain.factorization())
+
+
+class Sampler:
+    """A `Sampling` solver of one or more chains, which sweep in step and end their burn-in together.
+
+    Its result pools their draws. Offsets, such as session biases, are averaged over every sweep after the burn-in.
+    """
+
+    def __init__(self, chains: list[Sweeps], plan: Plan) -> None:
+        self.chains = chains
+        self.plan = plan
+        self.burn_in: int | None = None
+        self._losses: list[float] = []
+        self._kept: _KeptDraws | None = None
+        self._end_burn_in_if_due()
+
+    @classmethod
+    def start(cls, rows: ArrangedRows, plan: Plan, *, sessions: bool) -> Sampler:
+        """Start the plan's chains. The first has the plan's seed, and so is the chain that would run alone."""
+        further = np.random.SeedSequence(plan.seed).spawn(plan.chains - 1)
+        seeds = [plan.seed, *(key(np.random.default_rng(sequence)) for sequence in further)]
+        return cls([rows.chain(replace(plan, seed=seed), None, sessions=sessions) for seed in seeds], plan)
+
+    def _end_burn_in_if_due(self) -> None:
+        plan = self.plan
+        sweeps = len(self._losses)
+        is_due = has_burned_in(self._losses, plan.epochs) if plan.burn_in is None else sweeps == plan.burn_in
+        if not is_due:
+            return
+        self.burn_in = sweeps
+        self._kept = _KeptDraws(self.chains, plan, sweeps)
+        for chain in self.chains:
+            chain.burning_in = False
 
     def epoch(self) -> EpochRecord:
-        chain = self.chain
-        record = chain.epoch() | _noise_level(chain.link)
-        if chain.epochs > self.burn_in:
+        record = _joint_record([chain.epoch() | _noise_level(chain.link) for chain in self.chains])
+        self._losses.append(record["loss"])
+        if self._kept is None:
+            self._end_burn_in_if_due()
+            return record
+        for chain in self.chains:
             for scale in chain.sessions:
                 scale.accumulate()
-        if chain.epochs in self.kept_epochs:
-            self.table.w[len(self.kept)] = chain.w
-            self.table.V[len(self.kept)] = chain.V
-            self.kept.append(chain.factorization())
+        if len(self._losses) in self._kept.epochs:
+            self._kept.add(self.chains)
         return record
 
     def current(self) -> Parameters:
-        return self.chain.current()
+        states = [chain.current() for chain in self.chains]
+        if len(states) == 1:
+            return states[0]  # which spares a copy of its table
+        table = ParameterTable.join([state.table for state in states], axis=0)
+        return pooled(states, table, [state.offsets for state in states])
 
     def result(self) -> Parameters:
-        kept = self.kept
-        last = kept[-1]
-        blocks = [
-            replace(
-                block,
-                effects=ParameterTable.join([draw.blocks[b].effects for draw in kept], axis=0),
-                precision=np.concatenate([draw.blocks[b].precision for draw in kept]),
-            )
-            for b, block in enumerate(last.blocks)
-        ]
-        link = replace(
-            last.link,
-            noise=np.concatenate([draw.link.noise for draw in kept]),
-            cuts=np.concatenate([draw.link.cuts for draw in kept]),
-        )
-        w0 = np.concatenate([draw.w0 for draw in kept])
-        posterior = replace(last, link=link, w0=w0, table=self.table, blocks=blocks)
-        if not self.chain.sessions:
-            return posterior
-        return posterior.with_offset(SessionEffects([scale.posterior_mean() for scale in self.chain.sessions]))
+        assert self._kept is not None
+        draws = [draw for kept in self._kept.by_chain for draw in kept]
+        return pooled(draws, self._kept.table, [_averaged_offsets(chain) for chain in self.chains])
