@@ -71,6 +71,18 @@ def test_mcmc_matches_one_machine(client):
     assert evaluate(there, test)["rmse"] == pytest.approx(evaluate(here, test)["rmse"], abs=0.002)
 
 
+@pytest.mark.slow
+def test_several_chains_with_time_effects_run_on_a_cluster(client):
+    frame = recsys.synthetic(200, 100, 8000).frame[["user", "item", "rating"]]
+    train, test = recsys.Dataset(frame.assign(timestamp=1_600_000_000 + 864_000 * (frame.index % 3))).split(0.3)
+    here, there = (FM(epochs=30, rank=4, chains=2) for _ in range(2))
+    there.fit(on_workers(train), client=client)
+    assert evaluate(there, test)["rmse"] == pytest.approx(evaluate(here.fit(train), test)["rmse"], abs=0.005)
+    assert len(there.state_.model.members) == 2
+    assert there.predict_draws(test).shape == (2, 20, len(test))
+    assert there.diagnostics().loc["predictions", "r_hat"] < 1.2
+
+
 @pytest.mark.parametrize(
     ("model", "within"), [(FFM(reg=0.002), 0.002), (FM(solver="sgd", reg=0.1), 0.004), (FM(epochs=20), 0.002)], ids=repr
 )

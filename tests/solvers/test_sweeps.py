@@ -125,7 +125,7 @@ def test_sweeps_give_one_result_on_any_number_of_threads(solver, kind):
 
 @pytest.mark.slow
 def test_thinning_the_draws_costs_little(ratings):
-    every, few = (FM(epochs=300, draws=draws).fit(ratings[0]) for draws in (255, 50))
+    every, few = (FM(epochs=300, burn_in=45, draws=draws).fit(ratings[0]) for draws in (255, 50))
     assert (every.chosen_["draws"], few.chosen_["draws"]) == (255, 50)
     assert rmse(few, ratings[1]) - rmse(every, ratings[1]) < 0.01
 

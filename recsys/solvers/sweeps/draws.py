@@ -66,9 +66,10 @@ class _KeptDraws:
         """Keep the present state of each chain."""
         for number, (chain, kept) in enumerate(zip(chains, self.by_chain, strict=True)):
             place = number * self.per_chain + len(kept)
-            self.table.w[place] = chain.w
-            self.table.V[place] = chain.V
-            kept.append(chain.factorization())
+            draw = chain.factorization()
+            self.table.w[place] = draw.table.w[0]
+            self.table.V[place] = draw.table.V[0]
+            kept.append(replace(draw, table=self.table))  # so that its own table is not held
 
 
 class Sampler:
