@@ -131,7 +131,7 @@ class Shard(Partition):
         """Return the rows' targets at `state`, with latent values that come from the scores at `observed_at`."""
         link = observed_at.link
         score = np.zeros(0) if link.kind == "gaussian" else self._scores(_writable(observed_at))
-        observation = self.likelihood.observe(link, score, stream)
+        observation = self.likelihood.observe(link, score, stream, self._cut_scales(observed_at))
         value = observation.latent - self._offset(state)
         sums = NO_SUMS
         if len(self.entries.column):
@@ -154,7 +154,14 @@ class Shard(Partition):
         return self.own_features.statistics(span, self._targets(state, observed_at, stream), state.w, state.V)
 
     def regress(
-        self, progress: RegressionProgress, length: Array, weight: Array, penalty: Array, noise: Array, effect: Array
+        self,
+        progress: RegressionProgress,
+        length: Array,
+        weight: Array,
+        penalty: Array,
+        noise: Array,
+        effect: Array,
+        correlation: float,
     ) -> RegressionProgress:
         """Carry the other block's regression on its history through the features that are this shard's entities.
 
@@ -164,5 +171,5 @@ class Shard(Partition):
         effect = effect.copy()
         residual = progress.residual.copy()
         history = History.of(self.partners, length, base=self.first_partner)
-        history.columns.regress(weight.copy(), penalty.copy(), noise.copy(), effect, residual)
+        history.columns.regress(weight.copy(), penalty.copy(), noise.copy(), effect, residual, correlation)
         return RegressionProgress(residual, [*progress.effects, effect])

@@ -47,13 +47,15 @@ class _RemoteHistory:
         self.count = owners[-1].entities.stop
         self.size = int(length.sum())
 
-    def regress(self, weight: Array, penalty: Array, noise: Array, effect: Array, residual: Array) -> None:
+    def regress(
+        self, weight: Array, penalty: Array, noise: Array, effect: Array, residual: Array, correlation: float
+    ) -> None:
         client = self.client
         of_entities = share(client, self.length), share(client, weight)
         progress = share(client, RegressionProgress(residual, effects=[]))
         for own, shard in self.owners:
             progress = submit(
-                client, Shard.regress, shard, progress, *of_entities, penalty[own], noise[own], effect[own]
+                client, Shard.regress, shard, progress, *of_entities, penalty[own], noise[own], effect[own], correlation
             )
         residual[:], effects = progress.result()
         effect[:] = np.concatenate(effects)

@@ -36,6 +36,7 @@ class Evidence(NamedTuple):
     weight: Array  # (rows,)
     precision: Array  # (draws,) the curvature of a row's log likelihood, which is taken to be constant
     cuts: Array  # (draws, levels + 1), if ordinal
+    cut_scale: Array  # (rows,) multiplies them
     is_ordinal: bool
     is_binary: bool
 
@@ -79,7 +80,9 @@ def _slope(evidence: Evidence, draw: int, r: int, score: float) -> float:
     """Return the slope of row r's log likelihood at this score."""
     y = evidence.y[r]
     if evidence.is_ordinal:
-        return truncated_mean(evidence.cuts[draw, int(y)] - score, evidence.cuts[draw, int(y) + 1] - score)
+        low = evidence.cut_scale[r] * evidence.cuts[draw, int(y)]
+        high = evidence.cut_scale[r] * evidence.cuts[draw, int(y) + 1]
+        return truncated_mean(low - score, high - score)
     if evidence.is_binary:
         return y - sigmoid(score)
     return evidence.precision[draw] * (y - score)

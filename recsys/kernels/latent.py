@@ -33,57 +33,66 @@ def truncated_mean(low: float, high: float) -> float:
     return min(max((density_low - density_high) / inside, low), high)
 
 
+@inline
+def _bounds(level: Array, cuts: Array, scale: Array, low: Array, high: Array) -> None:
+    """Look up each row's bounds. This is a loop of its own, so that the loops that use them are vectorised."""
+    for r in range(len(level)):
+        low[r] = scale[r] * cuts[level[r]]
+        high[r] = scale[r] * cuts[level[r] + 1]
+
+
 @kernel
-def cut_slopes(level: Array, cuts: Array, score: Array, weight: Array,
-               low: Array, high: Array, sums: Array) -> None:  # fmt: skip
-    """Sum, by level, the slopes of the log likelihood in the level's two cut points.
+def cut_slopes(level: Array, cuts: Array, scale: Array, score: Array, weight: Array,
+               low: Array, high: Array, log_chance: Array, sums: Array) -> None:  # fmt: skip
+    """Sum, by level, the log likelihood and its slopes in the level's two cut points.
 
-    A row's latent value is normal around `score` with variance 1, and lies between
-    cuts[level] and cuts[level + 1].
+    A row's latent value is normal around `score` with variance 1, and lies between its `scale` times cuts[level]
+    and its `scale` times cuts[level + 1].
 
-    level, score, weight: (rows,).
+    level, scale, score, weight: (rows,).
     cuts: (levels + 1,).
-    low, high: (rows,) scratch, for the bounds and then for the slopes in them.
-    sums: (levels, 5), which gains the weighted a, b, a², b² and ab, for slopes a (low) and b (high).
+    low, high, log_chance: (rows,) scratch.
+    sums: (levels, 6), which gains the weighted a, b, a², b², ab and log likelihood, for slopes a (low) and b (high).
     """
-    for r in range(len(level)):  # a loop of its own, so that the next is vectorised
-        low[r], high[r] = cuts[level[r]], cuts[level[r] + 1]
+    _bounds(level, cuts, scale, low, high)
     for r in range(len(level)):
         _, _, inside, density_low, density_high = _interval(low[r] - score[r], high[r] - score[r])
-        scale = f32(1) / (inside + f32(_SLOPE_DAMPING))
-        low[r], high[r] = -density_low * scale, density_high * scale
+        factor = scale[r] / (inside + f32(_SLOPE_DAMPING))
+        low[r], high[r] = -density_low * factor, density_high * factor
+        log_chance[r] = log(inside)
     for r in range(len(level)):
         k = level[r]
         a, b = f64(low[r]), f64(high[r])
-        row_weight = weight[r]
+        row_weight = f64(weight[r])
         sums[k, 0] += row_weight * a
         sums[k, 1] += row_weight * b
         sums[k, 2] += row_weight * a * a
         sums[k, 3] += row_weight * b * b
         sums[k, 4] += row_weight * a * b
+        sums[k, 5] += row_weight * log_chance[r]
 
 
 @kernel
-def ordinal_latent(key: int, level: Array, cuts: Array, score: Array,
-                   weight: Array, high: Array, latent: Array) -> float:  # fmt: skip
+def ordinal_latent(key: int, level: Array, cuts: Array, scale: Array, score: Array,
+                   weight: Array, square: Array, latent: Array) -> float:  # fmt: skip
     """Draw each row's latent value from its truncated normal, and return the weighted log loss.
 
     A row of weight n stands for n rows, so its draw has the spread of the mean of n draws.
 
-    level, score, weight: (rows,).
+    level, scale, score, weight: (rows,), as for `cut_slopes`.
     cuts: (levels + 1,).
-    high: (rows,) scratch.
+    square: (rows,), which receives the square of a single draw.
     latent: (rows,), which receives the draws.
     """
-    for r in range(len(level)):  # `latent` holds the lower bounds until it is drawn
-        latent[r], high[r] = cuts[level[r]], cuts[level[r] + 1]
+    _bounds(level, cuts, scale, latent, square)
     loss = f32(0)
     for r in range(len(level)):
-        a, b = latent[r] - score[r], high[r] - score[r]
+        a, b = latent[r] - score[r], square[r] - score[r]
         sign, under, inside, density_low, density_high = _interval(a, b)
         draw = min(max(sign * normal_quantile(under + inside * uniform(key, r)), a), b)
         mean = min(max((density_low - density_high) / inside, a), b)
         latent[r] = score[r] + mean + (draw - mean) / math.sqrt(weight[r])
+        square[r] = (score[r] + draw) * (score[r] + draw)
         loss -= weight[r] * log(inside)
     return loss
 

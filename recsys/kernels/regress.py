@@ -9,8 +9,10 @@ from recsys.kernels.simd import load, store, zero
 
 @kernel
 def regress(first: int, last: int, columns: Any, base: int, scale: Array, weight: Array, penalty: Array, noise: Array,
-            effect: Array, residual: Array) -> None:  # fmt: skip
-    """Move the effects of features `first` up to `last` to their conditional means, plus noise.
+            correlation: float, effect: Array, residual: Array) -> None:  # fmt: skip
+    """Move the effects of features `first` up to `last` to mean + correlation·(old − mean), plus noise.
+
+    The noise is such that, whatever the `correlation`, each effect's conditional distribution is kept.
 
     columns: CSR with a row for each feature, of `base` + entity and value.
     scale: (entities,), the value of all of an entity's features if `columns` has no values.
@@ -21,6 +23,8 @@ def regress(first: int, last: int, columns: Any, base: int, scale: Array, weight
     residual: (entities, width), the parameters less Σ value × effect, which is kept true.
     """
     indptr, entity, value = columns
+    relaxation = f32(1 - correlation)
+    noise_share = f32(1 - correlation**2)
     for feature in range(first, last):
         start, stop = indptr[feature], indptr[feature + 1]
         for c in range(0, effect.shape[1], LANES):
@@ -34,7 +38,7 @@ def regress(first: int, last: int, columns: Any, base: int, scale: Array, weight
                 gradient += weighted * load(residual, (e, c))
                 precision += weighted * x
             variance = f32(1) / precision if precision > 0 else f32(0)
-            change = variance * gradient + math.sqrt(variance) * load(noise, (feature, c))
+            change = relaxation * variance * gradient + math.sqrt(noise_share * variance) * load(noise, (feature, c))
             store(effect, (feature, c), old + change)
             for p in range(start, stop):
                 e = entity[p] - base

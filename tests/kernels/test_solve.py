@@ -101,7 +101,7 @@ def test_side_effects_converge_to_weighted_ridge_regression():
     effect = aligned(4, 16)
     residual = Y.astype(np.float32)
     for _ in range(40):
-        columns.regress(weight, np.full(4, 2, np.float32), aligned(4, 16), effect, residual)
+        columns.regress(weight, np.full(4, 2, np.float32), aligned(4, 16), effect, residual, correlation=0.0)
     expected = np.linalg.solve(X.T @ (weight[:, None] * X) + 2 * np.eye(4), X.T @ (weight[:, None] * Y))
     np.testing.assert_allclose(effect, expected, atol=1e-5)
     np.testing.assert_allclose(residual, Y - X @ expected, atol=1e-4)

@@ -44,7 +44,9 @@ def test_ordinal_latent_is_the_truncated_normal(level, score):
     cuts = np.array([-1e4, -0.5, 0.7, 1e4], np.float32)
     latent = np.empty(n, np.float32)
     ones = np.ones(n, np.float32)
-    loss = ordinal_latent(3, np.full(n, level, np.uint16), cuts, score * ones, ones, ones.copy(), latent)
+    square = np.empty(n, np.float32)
+    loss = ordinal_latent(3, np.full(n, level, np.uint16), cuts / 2, 2 * ones, score * ones, ones, square, latent)
+    np.testing.assert_allclose(square, latent**2, atol=1e-4)
     low, high = cuts[level : level + 2].astype(float) - score
     assert stats.kstest(latent, stats.truncnorm(low, high, loc=score).cdf).pvalue > 0.01
     assert loss / n == pytest.approx(-np.log(special.ndtr(high) - special.ndtr(low)), rel=1e-3)
@@ -56,14 +58,16 @@ def test_cut_slopes_match_finite_differences():
     score = rng.normal(size=200).astype(np.float32)
     weight = rng.random(200).astype(np.float32)
     cuts = np.array([-1e4, -0.5, 0.7, 1e4])
-    sums = np.zeros((3, 5))
-    cut_slopes(level, cuts.astype(np.float32), score, weight, *np.empty((2, 200), np.float32), sums)
+    scale = rng.uniform(0.7, 1.4, 200).astype(np.float32)
+    sums = np.zeros((3, 6))
+    cut_slopes(level, cuts.astype(np.float32), scale, score, weight, *np.empty((3, 200), np.float32), sums)
 
     def likelihood(c):
-        return weight @ np.log(special.ndtr(c[level + 1] - score) - special.ndtr(c[level] - score))
+        return weight @ np.log(special.ndtr(scale * c[level + 1] - score) - special.ndtr(scale * c[level] - score))
 
     numeric = [(likelihood(cuts + step) - likelihood(cuts - step)) / 2e-5 for step in 1e-5 * np.eye(4)[1:3]]
     np.testing.assert_allclose(sums[1:, 0] + sums[:-1, 1], numeric, rtol=1e-3)
+    assert sums[:, 5].sum() == pytest.approx(likelihood(cuts), rel=1e-5)
 
 
 @pytest.mark.parametrize("c", [0.5, 3.0])

@@ -53,11 +53,12 @@ def test_exported_tables_score_the_ordinal_model(ratings):
     user, item = (tables[f"timed_{role}s"].set_index(role).loc[row[role][0]] for role in ("user", "item"))
     assert item["novelty"] == pytest.approx(11 / 12)
     shift = covering["w"].sum() + user["shift"] * item["novelty"] + item["shift"] * user["novelty"]
+    scale = tables["timed_user_scales"].set_index("user")["scale"][row["user"][0]]
     means = []
     for draw, features in tables["timed_features"].groupby("draw"):
         overall, V = tables["timed_global"].loc[draw], features.filter(regex=r"^v\d").to_numpy()
         score = shift + pairwise_fm(x, overall["w0"], features["w"].to_numpy(), V, features["block"].tolist())
-        means.append(5 - special.ndtr(overall.filter(like="cut").to_numpy(float) - score).sum())
+        means.append(5 - special.ndtr(scale * overall.filter(like="cut").to_numpy(float) - score).sum())
     assert np.std(means) > 0.01  # so the last draw alone would not do
     assert model.predict(row)[0] == pytest.approx(np.mean(means), abs=1e-4)
 

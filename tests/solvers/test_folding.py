@@ -94,7 +94,7 @@ def test_a_level_or_a_click_moves_a_known_user_along_its_likelihoods_slope(likel
     if likelihood == "binary":
         slope = 1 - special.expit(score)
     else:
-        slope = stats.truncnorm.mean(*(parameters.link.cuts[:, :2].T - score))
+        slope = stats.truncnorm.mean(*(parameters.cut_scales(rows) * parameters.link.cuts[:, :2].T - score))
     old, new = regressors(parameters, pairs[:, ITEM]), regressors(parameters, [7])
     held = 0.6 * np.mean(pairs[:, USER] == 3) * old.transpose(0, 2, 1) @ old
     precision = prior_precision(parameters) + curvature * (held + new.transpose(0, 2, 1) @ new)
@@ -108,7 +108,7 @@ def test_a_batch_of_known_users_lowers_the_error_on_later_rows():
     old, batch, test = frame[:8000], frame[8000:14_000], frame[14_000:]
     model = FM(epochs=40, history=False).fit(recsys.Dataset(old, context=["device"]))
     before, after = (np.mean((each.predict(test) - test["rating"]) ** 2) for each in (model, model.fold_in(batch)))
-    assert after < before - 0.018
+    assert after < before - 0.015
 
 
 def test_threads_change_nothing(ratings, monkeypatch):

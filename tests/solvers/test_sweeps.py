@@ -137,3 +137,18 @@ def test_als_is_finite_with_one_rating_and_no_penalty_or_an_empty_column():
     np.testing.assert_allclose(
         FM(solver="als", reg=0, epochs=50).fit(X, [1, 2, 4.5]).predict(X), [1, 2, 4.5], atol=0.01
     )
+
+
+def test_users_scales_are_recovered_and_predict_better(monkeypatch):
+    rng = np.random.default_rng(0)
+    user, item = np.divmod(rng.choice(100 * 200, 12_000, replace=False), 200)
+    scale = rng.lognormal(0, 0.4, 100)
+    latent = rng.normal(0, 0.5, 100)[user] + rng.normal(0, 1, 200)[item] + rng.normal(size=len(user))
+    rating = 1 + np.searchsorted([-1.8, -0.7, 0.5, 1.7], latent / scale[user])
+    train, test = recsys.Dataset({"user": user, "item": item, "rating": rating}).split(0.2)
+    model = FM(rank=0, epochs=60, history=False).fit(train)
+    learned = model.tables()["user_scales"].sort_values("user")["scale"]
+    assert np.corrcoef(np.log(learned), np.log(scale))[0, 1] > 0.95
+    with_scales = recsys.evaluate(model, test)["rmse"]
+    monkeypatch.setattr("recsys.solvers.sweeps.partition.draw_user_scales", lambda *arguments: None)
+    assert with_scales < recsys.evaluate(model.fit(train), test)["rmse"] - 0.01

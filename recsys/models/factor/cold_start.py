@@ -19,13 +19,13 @@ from recsys.data.schema import ITEM, ROLES, USER
 from recsys.encoding.rows import Layout, Rows
 from recsys.kernels.jit import Array
 from recsys.solvers.plan import Plan
-from recsys.solvers.priors.blocks import SHORTEST_HISTORY
 from recsys.solvers.source import Source
 from recsys.solvers.state.offsets import Offset
 from recsys.solvers.state.parameters import Parameters
 from recsys.storage.record import Contents, Record
 
 _DRAWS = 3  # enough, since each figure is a mean over many rows
+_NOVEL_ROWS = 12  # over which novelty fades
 _SHRINKAGE = 15  # rows
 _SHIFT, _NOVELTY = 0, 1
 
@@ -70,7 +70,7 @@ class ColdStart(Offset):
         shifts = [self._shifts_of(block, np.arange(sizes[block])) for block in range(len(self.shifts))]
         for block, own in enumerate(shifts):
             taught = np.bincount(index[:, block], weight[:, block], sizes[block])
-            own[:, _NOVELTY] = np.maximum(own[:, _NOVELTY] - taught / SHORTEST_HISTORY, 0)
+            own[:, _NOVELTY] = np.maximum(own[:, _NOVELTY] - taught / _NOVEL_ROWS, 0)
         return replace(self, sizes=sizes, shifts=shifts)
 
     def tables(self, ids: list[Vocabulary], unit: float) -> dict[str, pd.DataFrame]:
@@ -139,7 +139,7 @@ def with_cold_start(parameters: Parameters, source: Source, plan: Plan) -> Param
         total_weight, _, squared_loss = sums[:, partners.slot].sum(1)
         variances.append(float(squared_loss / total_weight))
         weight, lost, _ = sums[:, block.slot]
-        novelty = np.maximum(1 - weight / SHORTEST_HISTORY, 0)
+        novelty = np.maximum(1 - weight / _NOVEL_ROWS, 0)
         shifts.append(np.stack([lost / (weight + _SHRINKAGE), novelty], axis=1).astype(np.float32))
     sizes = [len(block) for block in parameters.blocks]
     return parameters.with_offset(ColdStart(sizes, variances, shifts if plan.history else []))

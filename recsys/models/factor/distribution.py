@@ -21,7 +21,7 @@ def _levels(link: Link, scale: Scale) -> np.ndarray:
 
 def raw_scores(model: Predictive, rows: Rows, threads: int) -> np.ndarray:
     """Return the mean over draws of each row's score, in the target's units."""
-    return summarise(model, rows, lambda link, scores, _: link.raw(scores.mean(0, dtype=np.float64)), threads)
+    return summarise(model, rows, lambda link, scores, _: link.raw(scores.mean(0, dtype=np.float64)), threads, raw=True)
 
 
 def _by_chain(values: np.ndarray, chains: int) -> np.ndarray:

@@ -24,11 +24,12 @@ from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.predictive import Predictive
 from recsys.solvers.state.sessions import SessionEffects
 from recsys.solvers.state.terms import FactorTerms, Terms, read_terms
+from recsys.solvers.state.user_scales import UserScales
 from recsys.storage.record import Contents, Record, within
 
 SOLVERS = ("sgd", "als", "mcmc")
 
-_OFFSETS: tuple[type[Offset], ...] = (SessionEffects, ColdStart)
+_OFFSETS: tuple[type[Offset], ...] = (SessionEffects, UserScales, ColdStart)
 _TRACE_COLUMNS = {"epoch": np.int64, "seconds": float, "loss": float, "noise": float, "validation": float}
 _COLUMNS_BY_CHAIN = ("loss", "noise")
 _FORMAT_1_BURN_IN_SHARE = 0.15

@@ -90,6 +90,7 @@ class _Update:
             weight=self.rows.weights,
             precision=self.row_precision[draws],
             cuts=outer_cuts(link).reshape(parameters.draws, -1)[draws],
+            cut_scale=parameters.cut_scales(self.rows),
             is_ordinal=is_ordinal,
             is_binary=link.kind == "binary",
         )

@@ -36,7 +36,8 @@ _ROWS_PER_TASK = 1e5  # counting each draw's
 class _Observations:
     """Some rows, repeated for each draw, as the targets and precisions of a Gaussian regression."""
 
-    def __init__(self, link: Link, rows: Rows, draws: int, keys: Iterator[int] | None) -> None:
+    def __init__(self, parameters: Parameters, rows: Rows, keys: Iterator[int] | None) -> None:
+        link, draws = parameters.link, parameters.draws
         self.link = link
         self.keys = keys
         self.y = np.tile(link.internal(rows.targets), draws)
@@ -47,6 +48,7 @@ class _Observations:
         if link.kind == "ordinal":
             first_cut = np.arange(draws, dtype=np.uint16) * (len(link.levels) + 1)
             self.lower_cut = (first_cut[:, None] + link.nearest_level(rows.targets)).ravel()
+            self.cut_scale = np.tile(parameters.cut_scales(rows), draws)
 
     def given(self, score: Array) -> tuple[Array, Array]:
         """Return the targets and their precisions, with any latent values drawn around these scores."""
@@ -58,7 +60,8 @@ class _Observations:
             logistic_latent(stream, noise, self.y, score, self.weight, latent, self.precision)
         else:
             scratch = np.empty_like(score)
-            ordinal_latent(stream, self.lower_cut, outer_cuts(self.link), score, self.weight, scratch, latent)
+            cuts = outer_cuts(self.link)
+            ordinal_latent(stream, self.lower_cut, cuts, self.cut_scale, score, self.weight, scratch, latent)
         return latent, self.precision
 
 
@@ -138,7 +141,7 @@ class _NewEntities:
         features = FeatureSet(occurrences, base=0, rank=parameters.terms.rank)
         other_score, other_vectors = _without_block(parameters, self.b, rows)
 
-        observations = _Observations(parameters.link, rows, draws, keys)
+        observations = _Observations(parameters, rows, keys)
         score = np.empty_like(other_score)
         for _ in range(_ROUNDS[parameters.link.kind]):
             complete_scores(slot, w, V, other_score, other_vectors, score)

@@ -11,17 +11,19 @@ from recsys.encoding.rows import Block
 from recsys.kernels.jit import Array
 from recsys.kernels.solve import GaussianPriors
 from recsys.parallel import run
-from recsys.solvers.penalties import HISTORY, INTERCEPT, Penalties, strength
-from recsys.solvers.priors.columns import Columns, History, Regressors
+from recsys.solvers.penalties import INTERCEPT, Penalties, strength
+from recsys.solvers.priors.columns import History, SideFeatures
 from recsys.solvers.priors.precision import GroupPrecision, pack
 from recsys.solvers.priors.regression import Regression
 from recsys.solvers.rng import key
 from recsys.solvers.state.blocks import BlockParameters, with_intercept
 from recsys.solvers.state.table import ParameterTable
 
-SHORTEST_HISTORY = 12
+# An entity with few partners is moved this share of the way from its prior mean to that of a new entity. The share
+# falls to nothing at this many partners.
+_HEDGE = 0.6
+_HEDGED_PARTNERS = 20
 
-_LEAST_SHARE_WITH_HISTORY = 0.02  # of a block's entities; with fewer long histories, none is used
 # The cold regression weighs an entity by its rows' weight to this power. History tells obscure items from others
 # more sharply, so with it they must count for less.
 _ACTIVITY_POWER = 0.4
@@ -39,10 +41,9 @@ def _cold_weights(weight: Array, power: float) -> Array:
 class BlockPrior:
     """The prior of a block's entities: two regressions of their parameters.
 
-    `warm` uses side features and any history. `cold` uses side features alone, and predicts entities that have no
-    rows; it leans towards active entities, because a row about a new entity is more likely to be about one that will
-    be active. A short history is unlike those that `warm` learns from, and would mark every new item as an unpopular
-    one, so such entities use `cold` too.
+    `warm` uses side features and any history, and is the prior of every entity that has rows. `cold` uses side features
+    alone, and predicts the others. It leans towards active entities, because a row about a new entity is more likely to
+    be about one that will be active. Nothing that has rows depends on it during training.
     """
 
     def __init__(
@@ -62,18 +63,12 @@ class BlockPrior:
         self.has_no_rows = weight == 0
 
         groups = {INTERCEPT: 1, **block.groups}
-        self._side = Columns(with_intercept(block.features).transpose(sum(groups.values())))
-        regressors: list[Regressors] = [self._side]
         is_item_with_history = history is not None and block.name == "item"
         power = _ACTIVITY_POWER_OF_ITEMS_WITH_HISTORY if is_item_with_history else _ACTIVITY_POWER
-        self.cold = Regression(regressors, groups, _cold_weights(weight, power), deepcopy(precision))
-
-        self.is_cold = self.has_no_rows
-        if history is not None and (history.length >= SHORTEST_HISTORY).mean() > _LEAST_SHARE_WITH_HISTORY:
-            self.is_cold = history.length < SHORTEST_HISTORY
-            regressors = [self._side, history.columns]
-            groups = {**groups, HISTORY: history.columns.count}
-        self.warm = Regression(regressors, groups, self.strength * ~self.is_cold, deepcopy(precision))
+        side = SideFeatures(with_intercept(block.features), groups)
+        self.cold = Regression(side, None, _cold_weights(weight, power), deepcopy(precision))
+        self.warm = Regression(side, history, self.strength * ~self.has_no_rows, deepcopy(precision))
+        self._history = history
 
         self.regressions = [self.warm, self.cold]
         self.precisions = [self.warm.precision, self.cold.precision]
@@ -85,13 +80,13 @@ class BlockPrior:
     @property
     def mean(self) -> Array:
         """Each entity's packed prior mean."""
-        if not self.is_cold.any():
+        if not self.has_no_rows.any():
             return self.warm.mean
-        return np.where(self.is_cold[:, None], self.cold.mean, self.warm.mean)
+        return np.where(self.has_no_rows[:, None], self.cold.mean, self.warm.mean)
 
     def gaussians(self) -> GaussianPriors:
         matrices = np.stack([precision.padded for precision in self.precisions])
-        return GaussianPriors(self.mean, matrices, kind=self.is_cold.astype(np.int32), strength=self.strength)
+        return GaussianPriors(self.mean, matrices, kind=self.has_no_rows.astype(np.int32), strength=self.strength)
 
     def rescale(self, factors: Array) -> None:
         """Follow packed parameters that have been multiplied by `factors`."""
@@ -100,10 +95,9 @@ class BlockPrior:
 
     def start_from(self, w: Array, V: Array) -> None:
         """Take these effects of the side features as the regressions' starting point."""
-        features = self._side.table.scipy(len(self.is_cold)).T
         for regression in self.regressions:
             regression.effect[: len(w)] = pack(w, V)
-            regression.mean[:] = features @ regression.effect
+            regression.mean[:] = regression.side.sums(regression.effect)
 
     def fill_cold(self, w: Array, V: Array) -> None:
         """Give the entities that have no rows the parameters that their features suggest."""
@@ -111,6 +105,21 @@ class BlockPrior:
         mean = self.cold.mean[self.has_no_rows]
         w[self.slots][self.has_no_rows] = mean[:, width]
         V[self.slots][self.has_no_rows] = mean[:, :width]
+
+    def hedge_short_histories(self, w: Array, V: Array) -> None:
+        """Move the entities that have few partners towards new ones, in parameters whose training has ended.
+
+        To `warm` a short history means obscurity, but it may also mean that the entity has only just arrived.
+        """
+        if self._history is None:
+            return
+        length = self._history.length
+        short = np.flatnonzero((length < _HEDGED_PARTNERS) & ~self.has_no_rows)
+        share = (_HEDGE * (1 - (length[short] / _HEDGED_PARTNERS) ** 2)).astype(np.float32)
+        change = share[:, None] * (self.cold.mean[short] - self.warm.mean[short])
+        width = V.shape[1]
+        w[self.slots][short] += change[:, width]
+        V[self.slots][short] += change[:, :width]
 
     def parameters(self) -> BlockParameters:
         """Return what a fitted model needs of this prior: the regression that predicts new entities."""
@@ -131,21 +140,31 @@ class _Update(NamedTuple):
     regression: Regression
     slots: slice
     rng: np.random.Generator | None
+    correlation: float
 
 
 def update_block_priors(
-    priors: list[BlockPrior], w: Array, V: Array, *, rng: np.random.Generator | None, threads: int
+    priors: list[BlockPrior],
+    w: Array,
+    V: Array,
+    *,
+    rng: np.random.Generator | None,
+    threads: int,
+    correlation: float = 0.0,
 ) -> None:
-    """Update all the blocks' regressions, which are independent given the entities' parameters."""
+    """Update all the blocks' regressions, which are independent given the entities' parameters.
+
+    `correlation` over-relaxes the warm ones. A cold one only follows the entities, and would overshoot.
+    """
     updates = [
-        _Update(regression, prior.slots, np.random.default_rng(key(rng)) if rng else None)
+        _Update(regression, prior.slots, np.random.default_rng(key(rng)) if rng else None, own_correlation)
         for prior in priors
-        for regression in prior.regressions
+        for regression, own_correlation in ((prior.warm, correlation), (prior.cold, 0.0))
     ]
     updates.sort(key=lambda update: update.regression.cost, reverse=True)
 
     def perform(update: _Update) -> None:
-        update.regression.update(w[update.slots], V[update.slots], update.rng)
+        update.regression.update(w[update.slots], V[update.slots], update.rng, update.correlation)
 
     cost = sum(update.regression.cost for update in updates) * V.shape[1]
     run(perform, updates, threads if cost > _LEAST_THREADED_COST else 1)

@@ -51,6 +51,11 @@ class GroupPrecision:
         self.expected_variance = self.initial_variance.copy()
         self.set(np.diag(1 / self.expected_variance))
 
+    @property
+    def scale(self) -> Array:
+        """The diagonal of the inverse of the Wishart's scale matrix."""
+        return self.expected_variance * self.degrees_of_freedom
+
     def set(self, matrix: Array) -> None:
         self.matrix = matrix
         self.padded = np.zeros((self.width + 1, self.width + 1), np.float32)

@@ -7,11 +7,14 @@ import numpy as np
 from recsys.arrays import offsets
 from recsys.kernels.jit import LANES, Array, aligned
 from recsys.parallel import spans
-from recsys.solvers.priors.columns import Regressors
+from recsys.solvers.penalties import HISTORY
+from recsys.solvers.priors.columns import History, Regressors, SideFeatures
 from recsys.solvers.priors.precision import CHUNK_FEATURES, GroupPrecision, pack
 
 _INITIAL_PENALTY = 10.0
-# A group's penalty is log-uniform up to about 1 / this. Less mutes noise better, but also real columns of thin data.
+_INITIAL_PENALTIES = {HISTORY: 2.0}
+# The gamma prior of a group's penalty. A lower rate mutes noise better, but also real columns of thin data.
+_PENALTY_SHAPE = 0.5
 _PENALTY_RATE = 0.2
 
 
@@ -33,23 +36,25 @@ class Regression:
         penalty: The precision of each group's effects, as a multiple of `precision`.
     """
 
-    def __init__(
-        self, regressors: list[Regressors], groups: dict[str, int], weight: Array, precision: GroupPrecision
-    ) -> None:
-        self.regressors = regressors
-        self.groups = groups
+    def __init__(self, side: SideFeatures, history: History | None, weight: Array, precision: GroupPrecision) -> None:
+        self.side = side
+        self.regressors: list[Regressors] = [side]
+        self.groups = dict(side.groups)
+        if history is not None:
+            self.regressors.append(history.columns)
+            self.groups[HISTORY] = history.columns.count
         self.precision = precision
         self.weight = weight.astype(np.float32)
-        self.effect = aligned(sum(groups.values()), precision.width + LANES)
+        self.effect = aligned(sum(self.groups.values()), precision.width + LANES)
         self.mean = aligned(len(weight), precision.width + LANES)
-        self.penalty = np.full(len(groups), _INITIAL_PENALTY)
+        self.penalty = np.array([_INITIAL_PENALTIES.get(group, _INITIAL_PENALTY) for group in self.groups])
 
     @property
     def cost(self) -> int:
         """Roughly, the vectors that an update touches."""
         return len(self.mean) + self.regressors[-1].size
 
-    def update(self, w: Array, V: Array, rng: np.random.Generator | None) -> None:
+    def update(self, w: Array, V: Array, rng: np.random.Generator | None, correlation: float = 0.0) -> None:
         """Draw the effects and their priors or, with no `rng`, move the effects towards their optimum."""
         residual = _subtract_from(w, V, self.mean)  # in the means' own memory, which is large
         penalty = np.repeat(self.penalty, list(self.groups.values())).astype(np.float32)
@@ -57,24 +62,72 @@ class Regression:
         start = 0
         for regressors in self.regressors:
             own = slice(start, start + regressors.count)
-            regressors.regress(self.weight, penalty[own], noise[own], self.effect[own], residual)
+            regressors.regress(self.weight, penalty[own], noise[own], self.effect[own], residual, correlation)
             start = own.stop
         if rng:
+            if HISTORY in self.groups:
+                self._stretch_history(w, V, residual, rng)
             self._draw_precisions(residual, rng)
         self.mean = _subtract_from(w, V, residual)
+
+    def _stretch_history(self, w: Array, V: Array, residual: Array, rng: np.random.Generator) -> None:
+        """Draw one factor for all the history's effects, and change their penalty to match.
+
+        Thousands of effects, most of them known only by their prior, hold the penalty nearly still. This non-centred
+        move (Yu and Meng 2011) asks the entities instead.
+        """
+        precision = self.precision
+        of_history = np.empty_like(residual)
+        for span in spans(len(w), CHUNK_FEATURES):
+            of_history[span] = pack(w[span], V[span]) - residual[span] - self.side.sums(self.effect, span)
+        matrix = precision.padded
+        weighted = (of_history[:, : len(matrix)] * self.weight[:, None]) @ matrix
+        information = float(np.einsum("ij,ij->", weighted, of_history[:, : len(matrix)]))
+        slope = float(np.einsum("ij,ij->", weighted, residual[:, : len(matrix)]))
+        if information <= 0:
+            return
+
+        # The proposal is the entities' normal likelihood of the factor, so only the penalty's prior can reject it.
+        factor = 1 + slope / information + rng.standard_normal() / information**0.5
+        if factor <= 0:
+            return
+        penalty = self.penalty[-1] / factor**2
+        log_ratio = -(2 * _PENALTY_SHAPE + 1) * np.log(factor) - _PENALTY_RATE * (penalty - self.penalty[-1])
+        if log_ratio > -rng.exponential():
+            self.penalty[-1] = penalty
+            self.effect[self.side.count :] *= np.float32(factor)
+            of_history *= np.float32(factor - 1)
+            residual -= of_history
 
     def _draw_precisions(self, residual: Array, rng: np.random.Generator) -> None:
         """Draw the entities' precision, then each group's multiple of it."""
         precision = self.precision
+        entities = float(self.weight.sum())
         sizes = np.array(list(self.groups.values()))
         group_effects = np.split(self.effect, offsets(sizes)[1:-1])
         group_scatters = np.array([precision.scatter(effects) for effects in group_effects])
-        scatter = precision.scatter(residual, self.weight)
-        scatter += (self.penalty[:, None, None] * group_scatters).sum(0)
-        precision.draw(scatter, float(self.weight.sum()) + len(self.effect), rng)
+        own_scatter = precision.scatter(residual, self.weight)
+        scatter = own_scatter + (self.penalty[:, None, None] * group_scatters).sum(0)
+        precision.draw(scatter, entities + len(self.effect), rng)
 
         rate = _PENALTY_RATE + (group_scatters * precision.matrix).sum((1, 2)) / 2
-        self.penalty = rng.gamma(sizes * (precision.rank + 1) / 2) / rate
+        self.penalty = rng.gamma(_PENALTY_SHAPE + sizes * (precision.rank + 1) / 2) / rate
+        self._stretch_precision(own_scatter, entities, rng)
+
+    def _stretch_precision(self, own_scatter: Array, entities: float, rng: np.random.Generator) -> None:
+        """Draw one factor for the entities' precision, while that of the effects stays as it is.
+
+        Otherwise the effects, which can outnumber the entities, would hold both still.
+        """
+        precision = self.precision
+        scale = np.diag(precision.scale)
+        shape = (entities + precision.degrees_of_freedom) * (precision.rank + 1) / 2
+        factor = rng.gamma(shape) / (((own_scatter + scale) * precision.matrix).sum() / 2)
+        penalty = self.penalty / factor
+        log_ratio = -_PENALTY_SHAPE * len(penalty) * np.log(factor) - _PENALTY_RATE * (penalty - self.penalty).sum()
+        if log_ratio > -rng.exponential():
+            self.penalty = penalty
+            precision.set(precision.matrix * factor)
 
     def rescale(self, factors: Array) -> None:
         """Follow packed parameters that have been multiplied by `factors`."""

@@ -189,7 +189,10 @@ class Descent:
         )
 
     def result(self) -> Parameters:
-        return self.current().copy()
+        parameters = self.current().copy()
+        for prior in self.priors:
+            prior.hedge_short_histories(parameters.table.w[0], parameters.table.V[0])
+        return parameters
 
     def adagrad_state(self) -> AdaGradState:
         sums = self.copies.state[: self.intercept + 1].take([W_SUM, V_SUM], axis=1)

@@ -1,4 +1,4 @@
-"""Terms that add to a row's score from outside of the factorization."""
+"""Terms that act on a row from outside of the factorization."""
 
 from __future__ import annotations
 
@@ -14,13 +14,17 @@ from recsys.storage.record import Contents, Record
 
 
 class Offset(Protocol):
-    """An additive term, the same in every draw. Scoring, lists, explanations and files know it only by this."""
+    """A term that is the same in every draw. Scoring, lists, explanations and files know it only by this."""
 
     name: ClassVar[str]  # its folder in a model file
     is_trained: ClassVar[bool]  # whether the factors were fitted with it in the score, or it was measured afterwards
 
     def of(self, rows: Rows) -> tuple[Array, Array]:
         """Return what it adds to each row's score, and to the variance of that score."""
+
+    def cut_scales(self, rows: Rows) -> Array | None:
+        """Return what it multiplies each row's cut points by, if anything."""
+        return None
 
     def explain(self, row: Rows) -> list[tuple[str, str, float]]:
         """Return the (term, kind, contribution) that it adds to the explanation of one row, if any."""

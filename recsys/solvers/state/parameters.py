@@ -6,6 +6,7 @@ never parameters, since the factors of different draws are rotated against each 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -158,6 +159,11 @@ class Parameters:
         shifts = (offset.of(rows)[0] for offset in self.offsets if offset.is_trained)
         return sum(shifts, np.zeros(len(rows), np.float32))
 
+    def cut_scales(self, rows: Rows) -> Array:
+        """Return what each row's cut points are multiplied by."""
+        scales = (offset.cut_scales(rows) for offset in self.offsets)
+        return math.prod((each for each in scales if each is not None), start=np.ones(len(rows), np.float32))
+
     def _feature_scores(self, rows: Rows) -> Array:
         """Return the (draws, rows) sums of the linear and pair terms."""
         slots, entries = self.slots_of(rows)
@@ -179,6 +185,15 @@ class Parameters:
         if shift.any():
             scores += shift
         return scores, variance
+
+    def link_scores(self, rows: Rows) -> tuple[Array, Array]:
+        """Return `scores` in the units of the link's own cut points, where the noise differs from row to row."""
+        scores, variance = self.scores(rows)
+        if self.link.kind != "ordinal":
+            return scores, variance
+        scale = self.cut_scales(rows)
+        scores /= scale
+        return scores, variance / scale**2 + (scale**-2 - 1)
 
     # The file
 

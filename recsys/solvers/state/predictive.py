@@ -35,10 +35,11 @@ class Predictive(Protocol):
         """Return a model with `change` made to every member."""
 
 
-def _summarise_chunk(model: Predictive, rows: Rows, summary: Summary) -> Array:
+def _summarise_chunk(model: Predictive, rows: Rows, summary: Summary, raw: bool) -> Array:
     def summarised(name: str, own: Rows) -> Array:
         member = model.members[name]
-        return summary(member.link, *member.scores(own))
+        scores = member.scores(own) if raw else member.link_scores(own)
+        return summary(member.link, *scores)
 
     routes = model.route(rows)
     if len(routes) == 1:
@@ -49,12 +50,13 @@ def _summarise_chunk(model: Predictive, rows: Rows, summary: Summary) -> Array:
     return in_order
 
 
-def summarise(model: Predictive, rows: Rows, summary: Summary, threads: int) -> Array:
-    """Return the `summary` of the rows, which are scored a bounded chunk at a time."""
+def summarise(model: Predictive, rows: Rows, summary: Summary, threads: int, *, raw: bool = False) -> Array:
+    """Return the `summary` of the rows' `link_scores`, or their `raw` ones, a bounded chunk at a time."""
     even_share = max(len(rows) // threads + 1, _FEWEST_ROWS_PER_TASK)
     size = min(even_share, _MOST_ROWS_PER_TASK, _SCORES_PER_TASK // model.members[""].draws)
     chunks = spans(len(rows), size) or [slice(0, 0)]
-    return np.concatenate(run(lambda span: _summarise_chunk(model, rows.span(span), summary), chunks, threads), axis=-1)
+    summaries = run(lambda span: _summarise_chunk(model, rows.span(span), summary, raw), chunks, threads)
+    return np.concatenate(summaries, axis=-1)
 
 
 def predict_mean(model: Predictive, rows: Rows, threads: int) -> Array:

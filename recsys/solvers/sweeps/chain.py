@@ -7,11 +7,12 @@ a Gaussian target. Then each set of features is updated against those targets, a
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
+from recsys.data.schema import USER
 from recsys.encoding.rows import Layout
 from recsys.kernels.jit import Array, aligned
 from recsys.kernels.solve import GaussianPriors
@@ -22,22 +23,27 @@ from recsys.solvers.priors.columns import History
 from recsys.solvers.priors.fields import FieldPrior
 from recsys.solvers.priors.precision import GroupPrecision, pack
 from recsys.solvers.rng import key, normals
+from recsys.solvers.state.link import Link
+from recsys.solvers.state.offsets import Offset
 from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.sessions import SessionEffects
 from recsys.solvers.state.terms import FactorTerms
+from recsys.solvers.state.user_scales import UserScales
 from recsys.solvers.sweeps.feature_sets import TO_THE_MEAN, Move
-from recsys.solvers.sweeps.likelihoods import LIKELIHOODS
+from recsys.solvers.sweeps.likelihoods import LIKELIHOODS, LinkStep
 from recsys.solvers.sweeps.partition import ChainState, Partition
 from recsys.solvers.sweeps.sessions import SessionBiases
+from recsys.solvers.sweeps.user_scales import ScaleDraws
 
 Result = TypeVar("Result")
 
 # Each draw lands on the far side of its conditional mean (Adler 1981). The chain then takes longer
 # strides, and the errors of neighbouring draws partly cancel.
-_OVER_RELAXATION = -0.8
+_OVER_RELAXATION = -0.85
+_EFFECTS_OVER_RELAXATION = -0.95  # of the side features and the history
 _PLAIN_SWEEPS = 4  # come first: far from the posterior, the bolder moves would overshoot
 
-_PAIR_DEVIATION = {"gaussian": 0.15, "ordinal": 0.2, "binary": 0.2}  # expected of a row's only pair term
+_PAIR_DEVIATION = {"gaussian": 0.15, "ordinal": 0.13, "binary": 0.2}  # expected of a row's only pair term
 _INTERCEPT_PRECISION = 0.01
 # Users and items of all kinds of ratings have factors of a similar size, and gain from a firm hyperprior so long as
 # it cannot outweigh a small block. It counts as a share of the block's entities, within limits.
@@ -77,8 +83,10 @@ class Sweeps:
         self.terms = FactorTerms(plan.terms.rank)
         self.threads = plan.threads
         self.epochs = 0
-        self.burning_in = True
+        self.burning_in = True  # while it is, the chain may take steps that are not exact
         self.sessions = [SessionBiases(shift, keys) for shift, keys in overview.session_keys.items() if sessions]
+        has_levels = self.link.kind == "ordinal" and overview.layout.blocks
+        self.user_scales = ScaleDraws(overview.block_weights[USER] > 0) if has_levels else None
 
         # The more pairs a row has, and the higher the rank, the less each factor is expected to add.
         rank = self.terms.rank
@@ -151,15 +159,18 @@ class Sweeps:
         """Update a block or, after the blocks, the own features."""
         raise NotImplementedError
 
-    def _state(self) -> Any:
-        """Publish the present state."""
+    def _state(self, link: Link | None = None) -> Any:
+        """Publish the present state, or the same with another link."""
+        scales = self.user_scales if self.epochs >= _PLAIN_SWEEPS else None
         state = ChainState(
-            link=self.link,
+            link=link or self.link,
             w0=self.w0,
             w=self.w,
             V=self.V,
             session_biases=[scale.bias for scale in self.sessions],
             session_penalties=[scale.penalty for scale in self.sessions],
+            user_scales=scales.values if scales else None,
+            scale_shape=scales.shape if scales else 0.0,
         )
         return self._publish(state)
 
@@ -167,9 +178,9 @@ class Sweeps:
         """Return a key for a task's random numbers, or None for ALS."""
         return key(self.rng) if self.rng else None
 
-    def _total(self, step: Callable[[Partition, ChainState], Array]) -> Array:
+    def _total(self, step: Callable[[Partition, ChainState], Array], link: Link | None = None) -> Array:
         """Return the sum of a step's results over the partitions, at the present state."""
-        state = self._state()
+        state = self._state(link)
         return np.sum(list(self._run(step, [(partition, state) for partition in self.partitions])), axis=0)
 
     # A sweep
@@ -189,18 +200,25 @@ class Sweeps:
         if self.rng and self.link.kind == "binary" and self.epochs >= _PLAIN_SWEEPS:
             self._rescale(self._total(Partition.scale_evidence), self.rng)
 
-        evidence = self._total(Partition.link_evidence)
-        self.link = likelihood.next_link(self.link, evidence, self.overview.weight, self.rng)
+        if self.epochs < _PLAIN_SWEEPS or self.epochs % likelihood.link_interval == 0:
+            step = LinkStep(self._link_evidence, self.overview.weight, self.rng, self.burning_in)
+            self.link = likelihood.next_link(self.link, step)
 
         state = self._state()
         calls = [(partition, state, self._stream()) for partition in self.partitions]
         explanations = list(self._run(Partition.explain, calls))
         for number, scale in enumerate(self.sessions):
             np.concatenate([each.session_biases[number] for each in explanations], out=scale.bias)
+        for each in explanations:
+            if self.user_scales and each.user_scales is not None:
+                self.user_scales.put(each.first_user, each.user_scales)
 
-        precision, weighted_residual, log_loss = np.sum([each.sums for each in explanations], axis=0)
+        precision, weighted_residual, loss = np.sum([each.sums for each in explanations], axis=0)
         self._set_targets(state, self._move_intercept(precision, weighted_residual))
-        return likelihood.loss(self.link, evidence, log_loss, self.overview.weight)
+        return likelihood.loss(self.link, float(loss) / self.overview.weight)
+
+    def _link_evidence(self, link: Link) -> Array:
+        return self._total(Partition.link_evidence, link)
 
     def _move_intercept(self, precision: float, weighted_residual: float) -> float:
         """Update the intercept from these sums over the rows, and return its change."""
@@ -242,7 +260,10 @@ class Sweeps:
         return Move(noise=(1 - correlation**2) ** 0.5, correlation=correlation, key=key(self.rng))
 
     def _update_priors(self) -> None:
-        update_block_priors(self.block_priors, self.w, self.V, rng=self.rng, threads=self.threads)
+        correlation = _EFFECTS_OVER_RELAXATION if self.rng and self.epochs >= _PLAIN_SWEEPS else 0.0
+        update_block_priors(
+            self.block_priors, self.w, self.V, rng=self.rng, threads=self.threads, correlation=correlation
+        )
         if self.rng is None:
             return
         if self.field_prior:
@@ -250,21 +271,45 @@ class Sweeps:
             self.field_prior.draw(self.w[first_own:], self.V[first_own:], self.rng)
         for scale in self.sessions:
             scale.draw_penalty(self.rng)
+        if self.user_scales and self.epochs >= _PLAIN_SWEEPS:
+            self.user_scales.draw_shape(self.rng)
 
     # Results
 
     def factorization(self) -> Parameters:
-        """Return the present state without the session biases. It shares arrays with the chain."""
+        """Return a copy of the present state, without its offsets."""
         blocks = [prior.parameters() for prior in self.block_priors]
-        return Parameters.view(self.terms, self.link, self.w0, self.w, self.V, blocks)
+        parameters = Parameters.view(self.terms, self.link, self.w0, self.w, self.V, blocks).copy()
+        for prior in self.block_priors:
+            prior.hedge_short_histories(parameters.table.w[0], parameters.table.V[0])
+        return parameters
+
+    def accumulate(self) -> None:
+        """Count the present offsets towards their posterior means."""
+        for scale in self.sessions:
+            scale.accumulate()
+        if self.user_scales:
+            self.user_scales.accumulate()
+
+    def averaged_offsets(self) -> tuple[Offset, ...]:
+        """Return the means of the offsets that have been accumulated."""
+        offsets: list[Offset] = []
+        if self.sessions:
+            offsets.append(SessionEffects([scale.posterior_mean() for scale in self.sessions]))
+        if self.user_scales:
+            offsets.append(UserScales(self.user_scales.posterior_mean()))
+        return tuple(offsets)
 
     def current(self) -> Parameters:
-        if not self.sessions:
-            return self.factorization()
-        return self.factorization().with_offset(SessionEffects([scale.current() for scale in self.sessions]))
+        offsets: list[Offset] = []
+        if self.sessions:
+            offsets.append(SessionEffects([scale.current() for scale in self.sessions]))
+        if self.user_scales:
+            offsets.append(UserScales(self.user_scales.values.copy()))
+        return replace(self.factorization(), offsets=tuple(offsets))
 
     def result(self) -> Parameters:
-        return self.current().copy()
+        return self.current()
 
 
 class ArrangedRows(Protocol):

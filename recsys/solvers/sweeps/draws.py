@@ -9,9 +9,7 @@ import numpy as np
 from recsys.solvers.plan import EpochRecord, Plan, chain_column
 from recsys.solvers.rng import key
 from recsys.solvers.state.link import Link
-from recsys.solvers.state.offsets import Offset
 from recsys.solvers.state.parameters import Parameters
-from recsys.solvers.state.sessions import SessionEffects
 from recsys.solvers.state.table import ParameterTable
 from recsys.solvers.sweeps.burn_in import has_burned_in
 from recsys.solvers.sweeps.chain import ArrangedRows, Sweeps
@@ -41,12 +39,6 @@ def _joint_record(records: list[EpochRecord]) -> EpochRecord:
     for chain, record in enumerate(records):
         joint |= {chain_column(name, chain, len(records)): value for name, value in record.items()}
     return joint
-
-
-def _averaged_offsets(chain: Sweeps) -> tuple[Offset, ...]:
-    if not chain.sessions:
-        return ()
-    return (SessionEffects([scale.posterior_mean() for scale in chain.sessions]),)
 
 
 class _KeptDraws:
@@ -111,8 +103,7 @@ class Sampler:
             self._end_burn_in_if_due()
             return record
         for chain in self.chains:
-            for scale in chain.sessions:
-                scale.accumulate()
+            chain.accumulate()
         if len(self._losses) in self._kept.epochs:
             self._kept.add(self.chains)
         return record
@@ -127,4 +118,4 @@ class Sampler:
     def result(self) -> Parameters:
         assert self._kept is not None
         draws = [draw for kept in self._kept.by_chain for draw in kept]
-        return pooled(draws, self._kept.table, [_averaged_offsets(chain) for chain in self.chains])
+        return pooled(draws, self._kept.table, [chain.averaged_offsets() for chain in self.chains])

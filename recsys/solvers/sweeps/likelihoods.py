@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,16 +11,17 @@ import numpy as np
 from recsys.kernels.jit import Array
 from recsys.kernels.latent import cut_slopes, logistic_latent, ordinal_latent
 from recsys.solvers.state.link import Link
+from recsys.solvers.sweeps.cuts import next_cuts
 
 _UNIT_WEIGHT = np.ones(1, np.float32)
 
-# The noise variance has an inverse-gamma prior, worth one row with this squared error.
+# The noise variance has an inverse-gamma prior. It is worth some rows with this squared error, and adds a little to
+# that of every row, so that targets with no noise leave the variance above zero.
+_PRIOR_ROWS = 1
 _PRIOR_SQUARED_ERROR = 0.1
 _LEAST_NOISE_VARIANCE = 1e-5
 
 _OUTERMOST_CUT = 1e4
-_CUT_DAMPING = 1.001  # on the diagonal of the cuts' information, which it keeps positive definite
-_LEAST_CUT_GAP = 1e-3
 
 _LARGEST_LOGIT = 30
 
@@ -30,12 +32,22 @@ class Observation(NamedTuple):
     latent: Array
     precision: Array  # of each row, or a single one for all
     log_loss: float  # summed
+    square: Array | None = None  # of an ordinal row's latent value
 
-    def sums(self, residual: Array) -> Array:
-        """Return the sums of the precisions, of the precision-weighted residuals and of the log losses."""
+    def sums(self, residual: Array) -> tuple[float, float]:
+        """Return the sums of the precisions and of the precision-weighted residuals."""
         if len(self.precision) == 1:
-            return np.array([self.precision[0] * len(residual), self.precision[0] * residual.sum(), self.log_loss])
-        return np.array([self.precision.sum(), self.precision @ residual, self.log_loss])
+            return self.precision[0] * len(residual), self.precision[0] * residual.sum()
+        return self.precision.sum(), self.precision @ residual
+
+
+class LinkStep(NamedTuple):
+    """What a likelihood needs to update its link."""
+
+    evidence: Callable[[Link], Array]  # the sum of `Likelihood.evidence` over all the rows, under any link
+    weight: float  # of all the rows
+    rng: np.random.Generator | None  # None for ALS
+    burning_in: bool
 
 
 class Likelihood:
@@ -43,6 +55,8 @@ class Likelihood:
 
     The link is learned in two steps, so that partitions of the rows can add up their `evidence`.
     """
+
+    link_interval = 1  # sweeps from one update of the link to the next
 
     def __init__(self, link: Link, y: Array, weight: Array | None) -> None:
         self.y = self._encode(link, y)
@@ -57,46 +71,56 @@ class Likelihood:
         """A weight for each row, even if one serves them all."""
         return self.weight if len(self.weight) > 1 else np.full(len(self.y), self.weight[0])
 
-    def evidence(self, link: Link, score: Array) -> Array:
+    def evidence(self, link: Link, score: Array, cut_scale: Array | None) -> Array:
         """Return the sums over these rows that `next_link` needs."""
-        return np.zeros(0)
-
-    @staticmethod
-    def next_link(link: Link, evidence: Array, weight: float, rng: np.random.Generator | None) -> Link:
-        """Draw the link's parameters or, with no `rng`, estimate them. `weight` is that of all the rows."""
-        return link
-
-    def observe(self, link: Link, score: Array, stream: int | None) -> Observation:
-        """Draw what is latent or, with no random `stream`, take its mean."""
         raise NotImplementedError
 
     @staticmethod
-    def loss(link: Link, evidence: Array, log_loss: float, weight: float) -> float:
-        """Return the mean log loss or the RMSE, from sums over all the rows."""
-        return log_loss / weight
+    def next_link(link: Link, step: LinkStep) -> Link:
+        """Draw the link's parameters or, for ALS, estimate them."""
+        return link
+
+    def observe(self, link: Link, score: Array, stream: int | None, cut_scale: Array | None) -> Observation:
+        """Draw what is latent or, with no random `stream`, take its mean."""
+        raise NotImplementedError
+
+    def summed_loss(self, observation: Observation, score: Array) -> float:
+        """Return these rows' log loss or squared error."""
+        return observation.log_loss
+
+    @staticmethod
+    def loss(link: Link, mean_loss: float) -> float:
+        """Return the loss that a trace shows: the log loss, or the RMSE."""
+        return mean_loss
 
 
 class Gaussian(Likelihood):
     """Normal noise, whose variance is learned."""
 
-    def evidence(self, link: Link, score: Array) -> Array:
+    def _squared_error(self, score: Array) -> float:
         error = self.y - score
-        return np.array([float((error * self.weight) @ error)])
+        return float((error * self.weight) @ error)
+
+    def evidence(self, link: Link, score: Array, cut_scale: Array | None) -> Array:
+        return np.array([self._squared_error(score)])
 
     @staticmethod
-    def next_link(link: Link, evidence: Array, weight: float, rng: np.random.Generator | None) -> Link:
-        divisor = 2 * rng.gamma(0.5 + weight / 2) if rng else weight
-        variance = (evidence + _PRIOR_SQUARED_ERROR) / divisor
-        return replace(link, noise=np.maximum(variance, _LEAST_NOISE_VARIANCE).astype(np.float32))
+    def next_link(link: Link, step: LinkStep) -> Link:
+        divisor = 2 * step.rng.gamma((_PRIOR_ROWS + step.weight) / 2) if step.rng else step.weight
+        squared_error = step.evidence(link) + _PRIOR_SQUARED_ERROR + _LEAST_NOISE_VARIANCE * step.weight
+        return replace(link, noise=(squared_error / divisor).astype(np.float32))
 
-    def observe(self, link: Link, score: Array, stream: int | None) -> Observation:
+    def observe(self, link: Link, score: Array, stream: int | None, cut_scale: Array | None) -> Observation:
         # The penalties of ALS stand against the plain squared error, whatever the noise.
         precision = self.weight if stream is None else self.weight / link.noise
         return Observation(self.y, precision, log_loss=0.0)
 
+    def summed_loss(self, observation: Observation, score: Array) -> float:
+        return self._squared_error(score)
+
     @staticmethod
-    def loss(link: Link, evidence: Array, log_loss: float, weight: float) -> float:
-        return link.spread * float(np.sqrt(evidence[0] / weight))
+    def loss(link: Link, mean_loss: float) -> float:
+        return link.spread * mean_loss**0.5
 
 
 def outer_cuts(link: Link) -> Array:
@@ -112,6 +136,8 @@ def outer_cuts(link: Link) -> Array:
 class Ordinal(Likelihood):
     """The ordered probit (Albert and Chib 1993)."""
 
+    link_interval = 2  # a step for the cuts takes two passes over the rows
+
     @staticmethod
     def _encode(link: Link, y: Array) -> Array:
         """Return the number of each row's level."""
@@ -120,46 +146,38 @@ class Ordinal(Likelihood):
             number += y > level
         return number
 
-    def evidence(self, link: Link, score: Array) -> Array:
-        """Return, for each level, the slopes and curvatures of the log likelihood in the cuts below and above it."""
-        sums = np.zeros((len(link.levels), 5))
-        scratch = np.empty((2, len(score)), np.float32)
-        cut_slopes(self.y, outer_cuts(link), score, self.row_weights, scratch[0], scratch[1], sums)
+    def _scales(self, cut_scale: Array | None) -> Array:
+        return np.ones(len(self.y), np.float32) if cut_scale is None else cut_scale
+
+    def evidence(self, link: Link, score: Array, cut_scale: Array | None) -> Array:
+        """Return, for each level, the sums of `cut_slopes`."""
+        sums = np.zeros((len(link.levels), 6))
+        low, high, log_chance = np.empty((3, len(score)), np.float32)
+        scale = self._scales(cut_scale)
+        cut_slopes(self.y, outer_cuts(link), scale, score, self.row_weights, low, high, log_chance, sums)
         return sums
 
     @staticmethod
-    def next_link(link: Link, evidence: Array, weight: float, rng: np.random.Generator | None) -> Link:
-        """Draw the cuts from the Laplace approximation to their conditional, with the latent values integrated out.
+    def next_link(link: Link, step: LinkStep) -> Link:
+        assert step.rng is not None
 
-        Given the latent values, a cut could move only as far as the gap between two rows.
-        """
-        assert rng is not None
-        cuts = link.cuts[0]
-        lower_slope, upper_slope, lower_curvature, upper_curvature, cross_curvature = evidence.T
-        diagonal = _CUT_DAMPING * (lower_curvature[1:] + upper_curvature[:-1]) + 1
-        off_diagonal = cross_curvature[1:-1]
-        information = np.diag(diagonal) + np.diag(off_diagonal, 1) + np.diag(off_diagonal, -1)
-        noise = np.linalg.cholesky(information) @ rng.standard_normal(len(cuts))
-        step = np.linalg.solve(information, lower_slope[1:] + upper_slope[:-1] + noise)
+        def evidence(cuts: Array) -> Array:
+            return step.evidence(replace(link, cuts=cuts[None]))
 
-        # No cut moves by more than a half, and no gap shrinks by more than half of itself.
-        shrinkage = -np.diff(step) / np.diff(cuts)
-        step /= max(1, 2 * np.abs(step).max(), 2 * shrinkage.max(initial=0))
-        gaps = np.maximum(np.diff(cuts + step), _LEAST_CUT_GAP)
-        cuts = cuts[0] + step[0] + np.cumsum([0, *gaps])
-        return replace(link, cuts=cuts.astype(np.float32)[None])
+        return replace(link, cuts=next_cuts(link.cuts[0], evidence, step.rng, climbs=step.burning_in)[None])
 
-    def observe(self, link: Link, score: Array, stream: int | None) -> Observation:
+    def observe(self, link: Link, score: Array, stream: int | None, cut_scale: Array | None) -> Observation:
         assert stream is not None
-        scratch, latent = np.empty((2, len(score)), np.float32)
-        log_loss = ordinal_latent(stream, self.y, outer_cuts(link), score, self.row_weights, scratch, latent)
-        return Observation(latent, self.weight, log_loss)
+        square, latent = np.empty((2, len(score)), np.float32)
+        scale = self._scales(cut_scale)
+        log_loss = ordinal_latent(stream, self.y, outer_cuts(link), scale, score, self.row_weights, square, latent)
+        return Observation(latent, self.weight, log_loss, square)
 
 
 class Logistic(Likelihood):
     """Clicks, made Gaussian by Pólya-Gamma variables (Polson, Scott and Windle 2013)."""
 
-    def observe(self, link: Link, score: Array, stream: int | None) -> Observation:
+    def observe(self, link: Link, score: Array, stream: int | None, cut_scale: Array | None) -> Observation:
         latent, precision = np.empty((2, len(score)), np.float32)
         noise = 0.0 if stream is None else 1.0
         log_loss = logistic_latent(stream or 0, noise, self.y, score, self.row_weights, latent, precision)

@@ -32,7 +32,8 @@ _PARTITION_ROWS = 36_000  # few enough for a partition's arrays to stay in the s
 class LocalPartition(Partition):
     """A partition that stores its rows' terms between steps, and leaves their targets for the features' updates."""
 
-    targets: Targets  # its share of those of all the rows; until `explain`, the values are the rows' terms
+    targets: Targets  # its share of those of all the rows
+    _has_terms = False  # whether their values are the rows' terms instead, as they are during a row step
     _session_offset: Array | None = None  # each row's sum of session biases
 
     def with_session_biases(self) -> LocalPartition:
@@ -46,10 +47,9 @@ class LocalPartition(Partition):
         return intercept if self._session_offset is None else self._session_offset + intercept
 
     def _scores(self, state: ChainState) -> Array:
-        self.targets.value[:] = self._terms(state.w, state.V)
-        return self._scores_again(state)
-
-    def _scores_again(self, state: ChainState) -> Array:
+        if not self._has_terms:
+            self.targets.value[:] = self._terms(state.w, state.V)
+            self._has_terms = True
         return self.targets.value + self._offset(state)
 
     def _note_session_change(self, change: Array) -> None:
@@ -59,6 +59,7 @@ class LocalPartition(Partition):
     def _note_residual(self, state: ChainState, residual: Array, precision: Array) -> None:
         target = self.targets.value
         target += residual
+        self._has_terms = False
         if len(self.targets.sums):
             self._subtract_own_terms(state, target, self.targets.sums)
         self.targets.precision[:] = precision

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from recsys.arrays import distinct, pair_keys
+from recsys.data.schema import USER
 from recsys.encoding.rows import Rows
 from recsys.kernels.jit import Array, aligned
 from recsys.solvers.plan import Plan
@@ -15,6 +17,7 @@ from recsys.solvers.state.link import Link
 from recsys.solvers.state.terms import FactorTerms
 from recsys.solvers.sweeps.likelihoods import LIKELIHOODS, Logistic
 from recsys.solvers.sweeps.sessions import SessionRows
+from recsys.solvers.sweeps.user_scales import draw_user_scales
 
 _MOST_PAIR_WEIGHT = 4  # of all the ratings of one user-item pair
 
@@ -44,17 +47,21 @@ class ChainState:
     V: Array
     session_biases: list[Array]  # at each time scale; none if the chain has no time effects
     session_penalties: list[float]
+    user_scales: Array | None  # of each user's cut points, if the chain has them
+    scale_shape: float  # of their prior
 
 
 class Explanation(NamedTuple):
     """What `Partition.explain` reports to the chain."""
 
-    sums: Array  # see `Observation.sums`
+    sums: Array  # the two of `Observation.sums`, then the summed loss
     session_biases: list[Array]  # the new ones of the partition's users, at each time scale
+    user_scales: Array | None  # the new ones, of the users from `first_user` on
+    first_user: int
 
 
 class Partition:
-    """As many rows as one task works on. Among them are all the repeats of any of their pairs.
+    """As many rows as one task works on. With blocks, they are all the rows of some users or items.
 
     A row's score is its features' terms plus its offset: the intercept and its sessions' biases. The three public
     steps compute what they need from a `ChainState`. A subclass that can store values between them overrides the
@@ -84,12 +91,20 @@ class Partition:
 
     def link_evidence(self, state: ChainState) -> Array:
         """Return these rows' `Likelihood.evidence`."""
-        return self.likelihood.evidence(state.link, self._scores(state))
+        return self.likelihood.evidence(state.link, self._scores(state), self._cut_scales(state))
 
     def explain(self, state: ChainState, stream: int | None) -> Explanation:
-        """Observe the rows under the new link, and update their sessions' biases. It follows `link_evidence`."""
-        score = self._scores_again(state)
-        observation = self.likelihood.observe(state.link, score, stream)
+        """Observe the rows, and update their users' scales and their sessions' biases."""
+        score = self._scores(state)
+        observation = self.likelihood.observe(state.link, score, stream, self._cut_scales(state))
+        loss = self.likelihood.summed_loss(observation, score)
+        scales, first_user = None, 0
+        if state.user_scales is not None:
+            assert stream is not None
+            user, weight = self.slots[:, USER], self.likelihood.row_weights
+            first_user = self._users.start
+            scales = state.user_scales[self._users].copy()
+            draw_user_scales(scales, state.scale_shape, user - first_user, weight, score, observation, stream)
         residual = np.subtract(observation.latent, score, out=score)
         biases = []
         if state.session_biases and self.sessions:
@@ -100,7 +115,15 @@ class Partition:
             residual -= change
             self._note_session_change(change)
         self._note_residual(state, residual, observation.precision)
-        return Explanation(observation.sums(residual), biases)
+        return Explanation(np.array([*observation.sums(residual), loss], np.float64), biases, scales, first_user)
+
+    @cached_property
+    def _users(self) -> slice:
+        user = self.slots[:, USER]
+        return slice(int(user.min()), int(user.max()) + 1)
+
+    def _cut_scales(self, state: ChainState) -> Array | None:
+        return None if state.user_scales is None else state.user_scales.take(self.slots[:, USER])
 
     def _terms(self, w: Array, V: Array) -> Array:
         """Return each row's sum of linear and pair terms."""
@@ -117,10 +140,6 @@ class Partition:
 
     def _scores(self, state: ChainState) -> Array:
         return self._terms(state.w, state.V) + self._offset(state)
-
-    def _scores_again(self, state: ChainState) -> Array:
-        """Return the scores, which have not changed since the last call of `_scores`."""
-        return self._scores(state)
 
     def _note_session_change(self, change: Array) -> None:
         """Hear by how much each row's session biases have moved."""
