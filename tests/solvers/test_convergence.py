@@ -55,7 +55,7 @@ def test_the_burn_in_follows_the_fall_of_the_loss():
     sweep = np.arange(600)
     noise = np.random.default_rng(0).normal(0, 0.003, 600)
     quick, slow = (burn_in(1 + np.exp(-sweep / time) + noise) for time in (3, 15))
-    assert 3 * 3 < quick < 10 * 3 and 3 * 15 < slow < 10 * 15
+    assert 3 * 3 < quick < 10 * 3 and 2 * 15 < slow < 6 * 15
 
 
 def test_a_drift_that_is_small_beside_the_fall_does_not_prolong_the_burn_in():

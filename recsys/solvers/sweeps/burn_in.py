@@ -13,14 +13,14 @@ import numpy as np
 
 _FEWEST_SWEEPS = 10
 _LARGEST_SHARE = 1 / 3  # of all the sweeps
-_WINDOW_SHARE = 1 / 2  # of the sweeps so far, through which the line is drawn
-_NEGLIGIBLE_DRIFT = 0.02  # over the window, as a share of the whole fall
-_CHANCE_DRIFT = 1.0  # over the window, in standard deviations of the losses around the line
+_WINDOW = 10  # the latest sweeps, through which the line is drawn
+_NEGLIGIBLE_DRIFT = 0.03  # over the window, as a share of the whole fall
+_CHANCE_DRIFT = 2.0  # over the window, in standard deviations of the losses around the line
 
 
 def _is_level(losses: np.ndarray) -> bool:
     """Return whether the latest losses have no trend that matters."""
-    window = losses[-round(_WINDOW_SHARE * len(losses)) :]
+    window = losses[-_WINDOW:]
     position = np.linspace(0, 1, len(window))
     drift, start = np.polyfit(position, window, deg=1)
     scatter = np.std(window - start - drift * position, ddof=2)
