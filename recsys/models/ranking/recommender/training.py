@@ -121,13 +121,19 @@ def untrained_blends(retriever: Retriever) -> Blends:
     return {kind: Blend.of_prior(evidence, retriever.prior) for kind, evidence in evidence_by_kind(retriever).items()}
 
 
+def _most_holdouts(log: Log) -> int:
+    if log.traits.horizon == "next":
+        return 1  # another would hide the same last events, and the blends would learn those by heart
+    return min(math.ceil(_EVENT_BUDGET / len(log.histories.item)), _MOST_HOLDOUTS)
+
+
 def train_blends(log: Log, rng: np.random.Generator, threads: int) -> Blends | None:
     """Return the blends that holdouts of the log teach for its horizon, or None if nothing can be held out."""
     examples: dict[str, list[Examples]] = defaultdict(list)
     priors: Blends = {}
     queries = 0
     targets = 0
-    for number in range(min(math.ceil(_EVENT_BUDGET / len(log.histories.item)), _MOST_HOLDOUTS)):
+    for number in range(_most_holdouts(log)):
         holdout = hold_out(log, number, rng)
         if not len(holdout.queries) or not len(holdout.log.histories.item):
             continue
