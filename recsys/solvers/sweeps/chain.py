@@ -43,7 +43,7 @@ _OVER_RELAXATION = -0.85
 _EFFECTS_OVER_RELAXATION = -0.95  # of the side features and the history
 _PLAIN_SWEEPS = 4  # come first: far from the posterior, the bolder moves would overshoot
 
-_PAIR_DEVIATION = {"gaussian": 0.15, "ordinal": 0.13, "binary": 0.2}  # expected of a row's only pair term
+_PAIR_DEVIATION = {"gaussian": 0.15, "ordinal": 0.2, "binary": 0.2}  # expected of a row's only pair term
 _INTERCEPT_PRECISION = 0.01
 # Users and items of all kinds of ratings have factors of a similar size, and gain from a firm hyperprior so long as
 # it cannot outweigh a small block. It counts as a share of the block's entities, within limits.
