@@ -13,7 +13,7 @@ import recsys
 from recsys import FM, MF
 from recsys.cli.inspecting import diagnose
 from recsys.errors import InputError
-from recsys.models.factor import planning
+from recsys.models.factor import planning, time_effects
 from recsys.solvers.convergence import effective_sample_size, r_hat
 from recsys.solvers.state.sessions import SessionEffects, SessionScale
 from recsys.solvers.sweeps.pooling import pooled
@@ -54,6 +54,17 @@ def test_chains_give_one_result_on_any_number_of_threads(model, rows):
 def test_the_chosen_settings_repeat_the_fit(model, rows):
     assert 10 <= model.chosen_["burn_in"] <= 15 and len(model.trace_) == 45
     np.testing.assert_array_equal(FM(**model.chosen_).fit(rows[0]).predict(rows[1]), model.predict(rows[1]))
+
+
+def test_the_plain_model_branches_off_a_chain_that_has_burned_in(rows, monkeypatch):
+    monkeypatch.setattr(time_effects, "_SETTLING_SWEEPS", 0)
+    branched = FM(rank=4, epochs=31, burn_in=30).fit(rows[0]).state_.model
+    fresh = FM(rank=4, epochs=1, burn_in=0).fit(rows[0]).state_.model
+    plain, timed, unburned = (
+        np.std(each.table.V, dtype=float) for each in (branched.plain, branched.timed, fresh.plain)
+    )
+    assert abs(plain - timed) < abs(unburned - timed) / 3
+    assert [offset.name for offset in branched.plain.offsets] == [offset.name for offset in branched.timed.offsets[1:]]
 
 
 def test_chains_share_the_budget_of_draws(rows, monkeypatch):

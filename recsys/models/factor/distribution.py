@@ -31,7 +31,7 @@ def _by_chain(values: np.ndarray, chains: int) -> np.ndarray:
 
 def raw_scores_by_draw(model: Predictive, rows: Rows, chains: int, threads: int) -> np.ndarray:
     """Return the (chains, draws, rows) scores, in the target's units."""
-    return _by_chain(summarise(model, rows, lambda link, scores, _: link.raw(scores), threads), chains)
+    return _by_chain(summarise(model, rows, lambda link, scores, _: link.raw(scores), threads, raw=True), chains)
 
 
 def means_by_draw(model: Predictive, rows: Rows, chains: int, threads: int) -> np.ndarray:
