@@ -11,7 +11,8 @@ import pandas as pd
 
 from recsys.data.catalog import Catalog
 from recsys.data.frames import as_frame, with_training_names
-from recsys.data.schema import ITEM, ROLES, Schema
+from recsys.data.ids import Vocabulary
+from recsys.data.schema import ITEM, ROLES, USER, Schema
 from recsys.errors import InputError
 from recsys.files import StrPath
 from recsys.io.names import find_column, is_headerless, usual_column
@@ -22,6 +23,8 @@ from recsys.io.tables.json_files import JSON_ENDINGS
 
 _FILE_ENDINGS = (".txt", ".csv", ".tsv", ".dat", ".list", ".parquet", ".gz", ".zip", *JSON_ENDINGS, *WORKBOOK_ENDINGS)
 _SEPARATORS = (",", ";")
+_LEAST_KNOWN_SHARE = 0.5  # of a column that holds items
+_ROWS_TO_JUDGE = 5
 _PLAIN_INTEGER = r"0|-?[1-9]\d{0,17}"
 
 
@@ -99,6 +102,22 @@ def _read_table(path: StrPath, encoding: str | None) -> pd.DataFrame:
     return frame
 
 
+def _known_share(values: pd.Series, known: Vocabulary) -> float:
+    return float(np.mean(known.find(values) >= 0))
+
+
+def _may_start_with_items(frame: pd.DataFrame, catalog: Catalog) -> bool:
+    """Return whether two unnamed columns are as likely to be items and their users, or their stock, as pairs."""
+    first, second = frame["0"], frame["1"]
+    as_users = _known_share(first, catalog.ids[USER])
+    as_items = _known_share(first, catalog.ids[ITEM])
+    second_as_items = _known_share(second, catalog.ids[ITEM])
+    if as_items < max(as_users, _LEAST_KNOWN_SHARE):
+        return False
+    lists_each_once = len(first) >= _ROWS_TO_JUDGE and first.is_unique
+    return lists_each_once or as_items > min(as_users, second_as_items)
+
+
 def _read_columns(path: StrPath, schema: Schema, catalog: Catalog, encoding: str | None) -> pd.DataFrame:
     """Read a table, and find its column of items by name or by position."""
     frame = _read_table(path, encoding)
@@ -113,8 +132,9 @@ def _read_columns(path: StrPath, schema: Schema, catalog: Catalog, encoding: str
         return frame.set_axis(["item"], axis=1)
 
     is_row_of_ids = len(frame) == 1 and frame.shape[1] > len(ROLES)
-    frame = frame if is_row_of_ids else with_role_names(frame, schema)
-    column = None if is_row_of_ids else column_of(frame.columns, "item", schema)
+    is_doubtful = is_row_of_ids or (list(frame.columns) == ["0", "1"] and _may_start_with_items(frame, catalog))
+    frame = frame if is_doubtful else with_role_names(frame, schema)
+    column = None if is_doubtful else column_of(frame.columns, "item", schema)
     if column is None or not has_known_item(frame[column], catalog):
         raise InputError(
             f"cannot tell which column of {path} holds the items; "

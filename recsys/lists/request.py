@@ -83,11 +83,18 @@ class Entities:
         return Entities(Vocabulary(self.ids.labels[kept]), self.index[kept], self.table)
 
 
+def _warn_of_unknown(what: str, ids: list[Any]) -> None:
+    if len(ids) == 1:
+        warn(f"1 of the {what}, {ids[0]!r}, is unknown to the model")
+    else:
+        warn(f"{len(ids):,} of the {what}, such as {ids[0]!r}, are unknown to the model")
+
+
 def _doubt_candidates(items: Entities, described: Vocabulary) -> None:
     unrated = items.ids.labels[items.index < 0]
     unheard_of = unrated[described.find(unrated) < 0].tolist()
     if unheard_of:
-        warn(f"{len(unheard_of)} of the candidates, such as {unheard_of[0]!r}, are unknown to the model")
+        _warn_of_unknown("candidates", unheard_of)
 
 
 def _without_rule_columns(table: pd.DataFrame | None, rules: tuple[Any, ...], schema: Schema) -> pd.DataFrame | None:
@@ -184,7 +191,7 @@ class Request:
         index = self.catalog.ids[ITEM].find(ids.labels)
         Entities(ids, index, None).require_same_padding(self.catalog.ids[ITEM], "item", self.schema)
         if unknown_ids := ids.labels[index < 0].tolist():
-            warn(f"{len(unknown_ids)} of the basket's items, such as {unknown_ids[0]!r}, are unknown to the model")
+            _warn_of_unknown("basket's items", unknown_ids)
         column = index[codes][index[codes] >= 0]
         baskets = Sparse(np.array([0, len(column)]), column, np.ones(len(column), np.float32))
         visitor = Entities(Vocabulary(np.array([_VISITOR], object)), np.array([-1], np.int32), None)

@@ -61,3 +61,10 @@ def test_an_unclear_layout_is_refused(tmp_path, text):
 def test_a_file_that_lacks_items_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         offered(tmp_path, text)
+
+
+@pytest.mark.parametrize("lines", [[f"{item},3" for item in range(1, 9)], ["1,50", "2,50", "1,60", "3,60"]])
+def test_two_unnamed_columns_that_may_start_with_the_items_need_a_header(tmp_path, lines):
+    model = Popular().fit({"user": [*range(1, 9), 50, 60], "item": range(1, 11)})
+    with pytest.raises(InputError, match=r"cannot tell which column.*or a header"):
+        offered(tmp_path, "\n".join(lines), model)
