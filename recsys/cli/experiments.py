@@ -167,6 +167,7 @@ def tune(
     read = cache(partial(recsys.load, data, **reading))
     model = settings.chosen_model(model_options, task=lambda: read().schema.task)
     with options.cluster(scheduler) as client:
+        output.note_dropped(read().dropped)
         tuning = recsys.tune(model, read(), trials, metric=metric, top=top, seed=model.seed, client=client)
     result = {
         "model": model.model_name(),

@@ -110,8 +110,7 @@ def fit(
     summary: dict[str, Any] = {"file": out}
     with options.cluster(scheduler) as client:
         rows = read(on_cluster=False) if scheduler and isinstance(model, Ranker) else read()  # it keeps its events
-        if not scheduler or isinstance(rows, recsys.Dataset):
-            output.note_dropped(rows.dropped)
+        output.note_dropped(rows.dropped)
         arguments = options.given({"client": client})
         if validation:
             arguments["validation"] = load_like(validation, _schema(rows), labelled=True, **options.file_part(reading))

@@ -79,7 +79,9 @@ def _run(kind: str, *, data: str, scheduler: str | None, reading: dict[str, Any]
     from recsys.studies.api import STUDIES
 
     with options.cluster(scheduler) as client:
-        result = STUDIES[kind](load(data, **reading), client=client, **options.given(own))
+        rows = load(data, **reading)
+        output.note_dropped(rows.dropped)
+        result = STUDIES[kind](rows, client=client, **options.given(own))
     show_study(result, as_json)
 
 

@@ -78,6 +78,7 @@ def test_rows_are_dropped_and_counted_in_every_file(call):
         "fit gaps.csv --model mf --solver sgd --epochs 1 --stream -o streamed",
         "convert gaps.csv clean.csv",
         "compare gaps.csv --models baseline --test gaps.csv",
+        "tune gaps.csv --model baseline --trials 1",
     ):
         assert counts in call(f"{command} {dropping}").err
     assert pd.read_csv("clean.csv").equals(RATINGS)
