@@ -14,6 +14,7 @@ from recsys.cluster.source import ClusterSource
 from recsys.cluster.tasks import Future, results, share, submit, worker_count
 from recsys.data.dataset import Dataset
 from recsys.data.inputs import is_stream
+from recsys.data.later_chunks import GuessedTypes
 from recsys.data.loading import Stream
 from recsys.data.schema import Schema
 from recsys.encoding.chunks import ChunkEncoder
@@ -81,20 +82,26 @@ def open_partitioned(data: Any) -> Partitioned:
     return data if isinstance(data, Partitioned) else Partitioned(data, {})
 
 
-def _schema(frame: pd.DataFrame, roles: dict[str, Any]) -> Schema | None:
-    return Dataset(frame, **roles).schema if len(frame) else None
-
-
 @dataclass(frozen=True)
 class _Reader:
     """How every partition becomes a dataset."""
 
     schema: Schema
     roles: dict[str, Any]
+    guessed: GuessedTypes
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, roles: dict[str, Any]) -> _Reader | None:
+        """Return the reader that a partition suggests, or None if it has no rows."""
+        if not len(frame):
+            return None
+        first = Dataset(frame, **roles)
+        return cls(first.schema, roles, GuessedTypes.of(first, roles.get("types") or {}))
 
     def apply(self, function: Callable[..., Result], frame: pd.DataFrame, *args: Any) -> Result:
         """Return `function(dataset, *args)` for one partition."""
         data = Dataset.of_schema(frame, self.schema, self.roles.get("users"), self.roles.get("items"))
+        self.guessed.require_in(data)
         return function(data, *args)
 
 
@@ -108,10 +115,10 @@ class Partitions:
         delayed = table.frame.to_delayed()
         roles = share(client, table.roles)
         for first, partition in enumerate(delayed):
-            schema = submit(client, _schema, client.compute(partition), roles).result()
-            if schema is not None:
+            reader = submit(client, _Reader.of, client.compute(partition), roles).result()
+            if reader is not None:
                 self._delayed = delayed[first:]
-                self._reader = share(client, _Reader(schema, table.roles))
+                self._reader = share(client, reader)
                 return
         raise InputError("there are no rows to learn from")
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from recsys.data.schema import ROLES
+from recsys.data.ids import Vocabulary
 from recsys.io import cells
 
 _SAMPLE_ROWS = 100_000
@@ -48,22 +48,32 @@ def _within(groups: np.ndarray, target: np.ndarray) -> np.ndarray:
     return target - (np.bincount(groups, target) / np.maximum(np.bincount(groups), 1))[groups]
 
 
+def mean_targets(described: pd.Series, ids: pd.Series, target: np.ndarray) -> np.ndarray:
+    """Return the mean target of each id of a side table, or NaN if a sample of the rows' `ids` lacks it."""
+    step = len(target) // _SAMPLE_ROWS + 1
+    slot = Vocabulary.of(described).find(ids.iloc[::step]) + 1  # 0 gathers the ids that the table lacks
+    sizes = np.bincount(slot, minlength=len(described) + 1)[1:]
+    sums = np.bincount(slot, target[::step], minlength=len(described) + 1)[1:]
+    return np.where(sizes > 0, sums / np.maximum(sizes, 1), np.nan)
+
+
 def are_whole(values: np.ndarray) -> bool:
     """Return whether all the numbers that are not missing are integers."""
     return not np.nansum(values % 1)
 
 
-def are_codes(values: np.ndarray, target: np.ndarray, ids: Sequence[pd.Series]) -> bool:
+def are_codes(values: np.ndarray, target: np.ndarray, ids: Sequence[pd.Series], *, lacks_ids: bool) -> bool:
     """Return whether a column's numbers are ids or codes, which must not be binned.
 
     Args:
         values: The numbers, with NaN for missing ones.
-        target: Each row's target.
-        ids: The user and the item column. If either is yet to be found, less evidence will do.
+        target: Each row's target, with NaN for a row that does not count.
+        ids: Columns of ids, whose own effects on the target do not count.
+        lacks_ids: Whether the user or the item column is yet to be found, so that less evidence will do.
     """
     step = len(values) // _SAMPLE_ROWS + 1
     values, target = values[::step], target[::step]
-    is_given = ~np.isnan(values)
+    is_given = ~np.isnan(values) & ~np.isnan(target)
     if not are_whole(values):
         return False
     distinct, value_of_row, counts = np.unique(values[is_given], return_inverse=True, return_counts=True)
@@ -71,7 +81,6 @@ def are_codes(values: np.ndarray, target: np.ndarray, ids: Sequence[pd.Series]) 
     if not _FEWEST_VALUES <= len(distinct) <= rows / _ROWS_PER_VALUE:
         return False
     density = len(distinct) / (distinct[-1] - distinct[0] + 1)
-    lacks_ids = len(ids) < len(ROLES)
     is_long_tail = 2 * counts[: len(distinct) // _HEAD_PARTS].sum() > rows
     if density < _DENSE_SHARE and (is_long_tail or not lacks_ids):
         return False

@@ -11,7 +11,7 @@ import pandas as pd
 
 from recsys.arrays import lookup
 from recsys.data.codes import are_codes
-from recsys.data.schema import KINDS
+from recsys.data.schema import KINDS, ROLES
 from recsys.errors import InputError, unknown
 from recsys.io import cells
 from recsys.io.cells import Reading
@@ -76,7 +76,7 @@ class ColumnTyper:
     decimal: str | None = None
     date_format: str | None = None
     time_layout: str | None = None  # of the time column, which decides where other dates leave doubt
-    target: np.ndarray | None = None  # of the rows
+    target: np.ndarray | None = None  # of the rows or, for a side table, the mean of each one's
     ids: Sequence[pd.Series] = ()  # whichever of the user and the item column the rows have
 
     def of_rows(self, column: pd.Series, *, chosen: bool) -> Typed:
@@ -92,14 +92,17 @@ class ColumnTyper:
         is_row_id = {"category": _is_nearly_unique, "number": _is_counter}.get(typed.kind)
         if not chosen and is_row_id is not None and is_row_id(column):
             return Typed("label")
-        return Typed("category") if self._holds_codes(column, typed) else typed
+        lacks_ids = len(self.ids) < len(ROLES)
+        return Typed("category") if self._holds_codes(column, typed, lacks_ids=lacks_ids) else typed
 
     def of_side_table(self, column: pd.Series) -> Typed:
         """Return the type of a column that describes users or items, where numbers may be distinct and yet no ids."""
         if typed := self._as_declared(column):
             return typed
         typed = self.inferred(column)
-        return Typed("label") if typed.kind == "category" and _is_nearly_unique(column) else typed
+        if typed.kind == "category" and _is_nearly_unique(column):
+            return Typed("label")
+        return Typed("category") if self._holds_codes(column, typed, lacks_ids=False) else typed
 
     def inferred(self, column: pd.Series) -> Typed:
         """Return the type that a column's name and its values suggest."""
@@ -165,8 +168,8 @@ class ColumnTyper:
             return None
         return Typed("date", reading)
 
-    def _holds_codes(self, column: pd.Series, typed: Typed) -> bool:
+    def _holds_codes(self, column: pd.Series, typed: Typed, *, lacks_ids: bool) -> bool:
         """Return whether numbers are ids, although their column's name does not say so."""
         if typed.kind != "number" or typed.reading is None or self.target is None or is_quantity(str(column.name)):
             return False
-        return are_codes(typed.reading.numbers(column), self.target, self.ids)
+        return are_codes(typed.reading.numbers(column), self.target, self.ids, lacks_ids=lacks_ids)

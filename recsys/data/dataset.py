@@ -211,8 +211,9 @@ class Dataset(Rows):
         knows_weight = "weight" in schema.roles or "weight" in schema.kinds("context")
         if self.weights is not None and not knows_weight:
             schema = replace(schema, roles={**schema.roles, "weight": "weight"})
+        table = self._table_for(schema)
         data = Dataset.of_schema(
-            self._table_for(schema),
+            table,
             schema,
             users=self.users if users is None else users,
             items=self.items if items is None else items,
@@ -220,6 +221,8 @@ class Dataset(Rows):
             name=self.name,
         )
         data.matrix = self.matrix
+        if self.matrix is not None and data.dropped:
+            data.matrix = self.matrix.take(rows_to_read(table, schema, labelled=labelled).frame.index.to_numpy())
         return data
 
     def _table_for(self, schema: Schema) -> pd.DataFrame:

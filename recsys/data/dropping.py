@@ -14,6 +14,7 @@ from recsys.data.ids import loose_key
 from recsys.errors import InputError
 from recsys.io import cells
 
+DROP_ADVICE = "; to leave out such rows, set drop_incomplete"
 _ID_ROLES = ("user", "item", "tag")
 # How databases and spreadsheets export an absent id. "NA", "None" and "Unknown" may well be names.
 _NO_ID = frozenset(["", "NULL", "null", "\\N", "NaN", "nan", "N/A", "#N/A"])
@@ -51,6 +52,17 @@ def _lacks_id(column: pd.Series) -> np.ndarray:
         return column.isna().to_numpy()
     codes, labels = cells.distinct_cells(column)
     return lookup(np.array([str(label).strip() in _NO_ID for label in labels], bool), codes, True)
+
+
+def refuse_absent_ids(column: pd.Series) -> None:
+    """Refuse words such as NULL among ids that are numbers, where they would make one user of all the guests."""
+    if not isinstance(column.dtype, pd.StringDtype) and column.dtype != object:
+        return
+    if not column.isin(_NO_ID - {""}).any():
+        return
+    lacks_id = _lacks_id(column)
+    if not lacks_id.all() and cells.as_text(column[~lacks_id]).str.fullmatch(r"\d+").all():
+        cells.refuse_cells(column, lacks_id, "cannot be an id", advice=DROP_ADVICE)
 
 
 def _lacks_target(column: pd.Series) -> np.ndarray:

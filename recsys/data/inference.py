@@ -10,9 +10,11 @@ import numpy as np
 import pandas as pd
 
 from recsys.data.beside import joinable_columns
+from recsys.data.codes import mean_targets
 from recsys.data.column_types import ColumnTyper, Typed, checked_types
-from recsys.data.dropping import Kept, checked_markers, drop_rows
-from recsys.data.role_values import checked_targets
+from recsys.data.copies import copy_of_target
+from recsys.data.dropping import Kept, checked_markers, drop_rows, refuse_absent_ids
+from recsys.data.role_values import checked_ids, checked_targets
 from recsys.data.roles import assign_roles, has_rating_name, require_both_ids
 from recsys.data.schema import ROLES, Schema, checked_decimal
 from recsys.data.side_tables import KeyedTable, training_side_table
@@ -63,10 +65,18 @@ def _chosen_context(frame: pd.DataFrame, context: Sequence[str] | str | None) ->
     return [named_column(frame.columns, name) for name in names]
 
 
+def _id_columns(frame: pd.DataFrame, roles: dict[str, str]) -> list[pd.Series]:
+    return [frame[roles[role]] for role in ROLES if role in roles]
+
+
 def _kept_rows(frame: pd.DataFrame, roles: dict[str, str], markers: list[str], drop_incomplete: bool) -> Kept:
     if markers and "target" not in roles:
         raise InputError("not_rated needs a target column; name it with the target option")
-    return drop_rows(frame, roles, not_rated=markers, incomplete=drop_incomplete)
+    kept = drop_rows(frame, roles, not_rated=markers, incomplete=drop_incomplete)
+    for column in _id_columns(kept.frame, roles):
+        # Before the targets are judged, lest the total in a footer be taken for a rating that is out of range.
+        refuse_absent_ids(checked_ids(column, may_drop=True))
+    return kept
 
 
 def _checked_sides(frame: pd.DataFrame, roles: dict[str, str], tables: Mapping[str, Any]) -> dict[str, KeyedTable]:
@@ -148,6 +158,8 @@ def _checked_roles(frame: pd.DataFrame, declared: Declared, chosen: list[str]) -
 
 def _with_side(schema: Schema, frame: pd.DataFrame, role: str, side: KeyedTable, typer: ColumnTyper) -> Schema:
     """Return the schema with all that it keeps of the "user" or the "item" table."""
+    if typer.target is not None:
+        typer = replace(typer, target=mean_targets(side.frame[role], frame[schema.roles[role]], typer.target), ids=())
     with side.source.blamed():
         columns = {name: typer.of_side_table(column) for name, column in side.frame.drop(columns=role).items()}
         readings = _readings_of(side.frame, columns, {}, schema.decimal)
@@ -160,6 +172,17 @@ def _with_side(schema: Schema, frame: pd.DataFrame, role: str, side: KeyedTable,
         joinable=schema.joinable | {role: joinable_columns(frame, frame[schema.roles[role]], side.frame, reserved)},
         named=[*schema.named, *(name for name in columns if plain(name) in typer.declared)],
     )
+
+
+def _require_free_names(schema: Schema) -> None:
+    for role in schema.roles:
+        if schema.name(role) in schema.features["context"]:
+            raise InputError(f"rename the feature column {schema.name(role)!r}: that name is kept for the {role}")
+
+
+def _refuse_copy_of_target(frame: pd.DataFrame, schema: Schema, target: np.ndarray) -> None:
+    if name := copy_of_target(frame, schema.kinds("context"), target, schema.roles["target"]):
+        raise InputError(f"column {name!r} holds the target over again; name the features with the context option")
 
 
 def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: Declared) -> Inferred:
@@ -181,7 +204,7 @@ def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: 
         date_format=declared.date_format,
         time_layout=role_readings[roles["time"]].layout if "time" in roles else None,
         target=target,
-        ids=[frame[roles[role]] for role in ROLES if role in roles],
+        ids=_id_columns(frame, roles),
     )
     use_all = declared.context is None and _uses_every_column(roles, kind)
     context = _sort_context(frame.drop(columns=list(roles.values())), typer, chosen, use_all=use_all)
@@ -201,9 +224,9 @@ def infer_schema(frame: pd.DataFrame, side_tables: Mapping[str, Any], declared: 
         not_rated=markers,
         drop_incomplete=bool(declared.drop_incomplete),
     )
-    for role in roles:
-        if schema.name(role) in context.features:
-            raise InputError(f"rename the feature column {schema.name(role)!r}: that name is kept for the {role}")
+    _require_free_names(schema)
+    if use_all and target is not None and not kind.binary:  # clicks have a wider check, when a model is fitted
+        _refuse_copy_of_target(frame, schema, target)
     for role, side in sides.items():
         schema = _with_side(schema, frame, role, side, typer)
     if target is not None and not cells.is_numeric(frame[roles["target"]]):  # to spare parsing it again

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.data.codes import are_whole
+from recsys.data.copies import copy_of_target
 from recsys.data.dataset import Dataset
 from recsys.data.frames import as_frame, is_path, with_columns
 from recsys.data.loading import Stream, load, load_like
@@ -19,12 +20,8 @@ from recsys.data.schema import Schema
 from recsys.errors import InputError
 from recsys.io import cells
 from recsys.io.matrix import is_scipy
-from recsys.io.names import SPELLINGS, is_headerless, plain
+from recsys.io.names import is_headerless
 
-# In fewer rows, a feature may follow the target by chance: one that is named like a target, and any other.
-_FEW_ROWS = 10
-_MANY_ROWS = 40
-_PROBE_ROWS = 200
 _WEIGHT_RANGE = (1e-9, 1e9)  # as multiples of one row's weight
 
 
@@ -47,33 +44,10 @@ def _roles_in_features(X: pd.DataFrame) -> dict[str, str]:
     return {}
 
 
-def _holds_target(column: pd.Series, target: np.ndarray, *, is_named_so: bool) -> bool:
-    """Return whether a column equals the target or, if it is named like one, rises or falls with it throughout."""
-    try:
-        values = cells.settle_numbers(column, truth=True).values
-    except InputError:
-        return False
-    if np.array_equal(values, target) or np.array_equal(values, 2 * target - 1):
-        return True
-    if not is_named_so or np.isnan(values).any():
-        return False
-    order = np.argsort(values, kind="stable")
-    steps = np.diff(target[order])
-    return not steps[np.diff(values[order]) == 0].any() and bool((steps >= 0).all() or (steps <= 0).all())
-
-
 def _refuse_target_among(X: pd.DataFrame, data: Dataset, y_name: Any) -> None:
     """Refuse a feature that is the target itself, or the rating that y was made from."""
-    target = data.y
-    if not len(target) or target.min() == target.max():
-        return
-    for name, kind in data.schema.kinds("context").items():
-        is_named_so = plain(name) in SPELLINGS["target"] or name == y_name
-        if kind in ("multi", "date") or len(X) < (_FEW_ROWS if is_named_so else _MANY_ROWS):
-            continue
-        parts = (slice(_PROBE_ROWS), slice(None))  # the first rows clear nearly every column
-        if all(_holds_target(X[name][part], target[part], is_named_so=is_named_so) for part in parts):
-            raise InputError(f"column {name!r} of X holds the target, which the model would only copy; drop it from X")
+    if name := copy_of_target(X, data.schema.kinds("context"), data.y, y_name):
+        raise InputError(f"column {name!r} of X holds the target, which the model would only copy; drop it from X")
 
 
 def _of_features_and_targets(X: pd.DataFrame, y: Any, users: Any, items: Any) -> Dataset:

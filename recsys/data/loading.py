@@ -16,8 +16,9 @@ import pandas as pd
 from recsys.data.dataset import Dataset
 from recsys.data.dropping import checked_markers
 from recsys.data.frames import is_path
-from recsys.data.schema import Schema, Task
-from recsys.data.targets import checked_scale
+from recsys.data.later_chunks import GuessedTypes
+from recsys.data.schema import Schema
+from recsys.data.sparse_rows import first_schema
 from recsys.errors import InputError, unknown
 from recsys.files import StrPath
 from recsys.io import cells, layouts, sparse_text
@@ -31,7 +32,8 @@ CHUNK_BYTES = 1 << 24
 _DATASET_OPTIONS = tuple(name for name in inspect.signature(Dataset).parameters if name != "frame")
 _OPTIONS = (*READING_OPTIONS, *SIDE_OPTIONS, "format", "groups", *_DATASET_OPTIONS)
 # Sparse text has no columns for the other options to speak of. Those about spelling may be meant for a second file.
-_SPARSE_OPTIONS = (*READING_OPTIONS, "format", "groups", "name", "scale", "decimal", "date_format", "drop_incomplete")
+_SPELLING_OPTIONS = (*READING_OPTIONS, "decimal", "date_format")
+_SPARSE_OPTIONS = (*_SPELLING_OPTIONS, "format", "groups", "name", "scale", "not_rated", "drop_incomplete")
 
 
 class TableChunk(NamedTuple):
@@ -57,11 +59,14 @@ def _require_columns(frame: pd.DataFrame) -> None:
         )
 
 
+def _declared_types(table: layouts.Described, options: dict[str, Any]) -> dict[str, str]:
+    return {**table.options.get("types", {}), **options.get("types", {})}
+
+
 def _first_dataset(table: layouts.Described, options: dict[str, Any]) -> Dataset:
     """Infer a schema from a file's first rows. The caller's options override what the layout says."""
     _require_columns(table.frame)
-    types = {**table.options.get("types", {}), **options.get("types", {})}
-    merged: dict[str, Any] = {**table.options, **options, "types": types}
+    merged: dict[str, Any] = {**table.options, **options, "types": _declared_types(table, options)}
     return Dataset(table.frame, **merged)
 
 
@@ -81,12 +86,6 @@ def _later_dataset(table: layouts.Described, schema: Schema, options: dict[str, 
         labelled=labelled,
         name=options["name"],
     )
-
-
-def _with_scale(data: Dataset, scale: Any) -> Dataset:
-    """Return sparse rows whose targets are ratings on a declared scale."""
-    schema = replace(data.schema, scale=checked_scale(scale), binary=False, task=Task.RATINGS)
-    return data.read_as(schema, labelled=None)
 
 
 @dataclass(frozen=True)
@@ -151,7 +150,10 @@ class Stream:
         files = {side: path for side, path in file.sides.items() if side not in self.options}
         sides = {side: SideTable.of(path, side, self.options) for side, path in files.items()}
         layout = file.format
-        for frame in table_chunks(file.path, size=self.chunk_bytes, format=file.format, **self.reading):
+        footers = bool(self.options.get("drop_incomplete"))
+        for frame in table_chunks(
+            file.path, size=self.chunk_bytes, format=file.format, footers=footers, **self.reading
+        ):
             layout = layout or layouts.recognise(frame)
             described = layouts.describe(frame, layout)
             yield TableChunk(frame, described._replace(options=described.options | sides))
@@ -187,13 +189,13 @@ class Stream:
         for rows in sparse_text.sparse_chunks(path, format, size=self.chunk_bytes, encoding=encoding):
             targets = None if np.isnan(rows.targets).any() else rows.targets
             data = Dataset.from_sparse(rows.features, targets, groups=groups, name=self.options.get("name", path.name))
-            if schema is not None:
-                yield ShownChunk(data.frame, data.read_as(schema, labelled=labelled))
+            if schema is None:
+                schema = first_schema(data, self.options)
+                yield ShownChunk(data.frame, data.read_as(schema, labelled=None))
                 continue
-            if "scale" in self.options:
-                data = _with_scale(data, self.options["scale"])
-            schema = data.schema
-            yield ShownChunk(data.frame, data)
+            if "not_rated" in self.options:
+                schema = replace(schema, not_rated=checked_markers(self.options["not_rated"]))
+            yield ShownChunk(data.frame, data.read_as(schema, labelled=labelled))
 
     def _table_chunks(self, file: RowsFile, schema: Schema | None, labelled: bool | None) -> Iterator[ShownChunk]:
         if "groups" in self.options:
@@ -202,12 +204,16 @@ class Stream:
             )
         options = {"name": self.path.name, **self.roles}
         rows_before = 0
+        guessed = None
         for shown, table in self._tables(file):
             try:
                 if schema is None:
                     data = _first_dataset(table, options)
+                    guessed = GuessedTypes.of(data, _declared_types(table, options)) if self.chunk_bytes else None
                 else:
                     data = _later_dataset(table, schema, options, labelled)
+                    if guessed is not None:
+                        guessed.require_in(data)
             except SideTableError:
                 raise
             except InputError as error:

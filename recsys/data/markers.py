@@ -7,7 +7,7 @@ import pandas as pd
 
 from recsys.io import cells
 
-# What surveys and exports write for no answer. Any other far-off value may well be a real one.
+# What surveys and exports write for no answer. Any other value must lie much further off to be taken for one.
 _HIGH_MARKERS = (9, 77, 88, 97, 98, 99, 255, 777, 888, 997, 998, 999, 9998, 9999, 99999, 999999)
 _LOW_MARKERS = (-1, -2, -7, -8, *(-marker for marker in _HIGH_MARKERS))
 _ROWS_TO_JUDGE = 20
@@ -16,6 +16,8 @@ _FEWEST_LEVELS = 3  # of a scale; -1, 1 and 2 are rather a dislike, a like and a
 _LONG_SCALE = 5  # no scale that runs from 0 to so high a rating goes on to -1
 _PILE_RATIO = 1.5  # of the rows at -1 to those at 0, beyond which -1 is no mere tail
 _MOST_LEVELS = 101
+_FAR_OFF = 4  # times the span of a scale
+_TOP_OF_STARS = 10
 
 
 def _high_markers(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -50,8 +52,34 @@ def _low_markers(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return values[:1] if is_far_below and values[0] in _LOW_MARKERS and values[0] < -2 else values[:0]
 
 
+def _far_off_markers(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return the lowest or the highest of the distinct values, if no scale or long tail would lead to it.
+
+    It needs none of the usual values, so it may be -100 or 32767. Nor does 99 beside stars need many rows.
+    """
+    if len(values) <= _FEWEST_LEVELS:
+        return values[:0]
+    lowest, highest = values[0], values[-1]
+    has_levels = len(values) > _FEWEST_LEVELS + 1
+    is_far_below = lowest < 0 <= values[1] and values[1] - lowest >= highest - values[1]
+    if is_far_below and lowest % 1 == 0 and has_levels and counts[:2].max() >= _WELL_USED:
+        return values[:1]
+    is_far_above = highest - values[-2] >= _FAR_OFF * (values[-2] - lowest)
+    is_usual = highest in _HIGH_MARKERS and values[-2] <= _TOP_OF_STARS < highest
+    piles_up = has_levels and counts[-1] > 1 and counts[-2:].max() >= _WELL_USED
+    return values[-1:] if is_far_above and (is_usual or piles_up) else values[:0]
+
+
+def _markers(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Return those of the distinct targets, in ascending order, that stand apart from the scale."""
+    high = _high_markers(values, counts) if counts.sum() >= _ROWS_TO_JUDGE else values[:0]
+    rest = len(values) - len(high)
+    usual = np.concatenate([_low_markers(values[:rest], counts[:rest]), high])
+    return usual if len(usual) else _far_off_markers(values, counts)
+
+
 def _refuse(column: pd.Series, target: np.ndarray, markers: np.ndarray, low: float, high: float) -> None:
-    listed = " and ".join(f"{marker:g}" for marker in markers)
+    listed = " and ".join(f"{marker:.15g}" for marker in markers)
     cells.refuse_cells(
         column,
         np.isin(target, markers),
@@ -62,15 +90,14 @@ def _refuse(column: pd.Series, target: np.ndarray, markers: np.ndarray, low: flo
 
 def rating_range(column: pd.Series, target: np.ndarray) -> list[float] | None:
     """Return the lowest and highest target if they are the ends of a scale, once sure that none is a marker."""
-    if len(target) < _ROWS_TO_JUDGE:
-        return None
     counted = pd.Series(target, copy=False).value_counts(sort=False).sort_index()
     values, counts = counted.index.to_numpy(), counted.to_numpy()
-    high = _high_markers(values, counts)
-    rest = len(values) - len(high)
-    low = _low_markers(values[:rest], counts[:rest])
-    if len(low) or len(high):
-        _refuse(column, target, np.concatenate([low, high]), values[len(low)], values[rest - 1])
+    markers = _markers(values, counts)
+    if len(markers):
+        scale = np.setdiff1d(values, markers)
+        _refuse(column, target, markers, scale[0], scale[-1])
+    if len(target) < _ROWS_TO_JUDGE:
+        return None
     is_scale = _FEWEST_LEVELS <= len(values) <= _MOST_LEVELS and counts[-1] >= _WELL_USED
     return [float(values[0]), float(values[-1])] if is_scale else None
 

@@ -5,12 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from recsys.data.dropping import DROP_ADVICE
 from recsys.data.markers import refuse_later_markers
 from recsys.data.schema import Schema
 from recsys.io import cells
 from recsys.limits import MAX_TARGET
-
-_DROP_ADVICE = "; to leave out such rows, set drop_incomplete"
 
 
 def _require_exact(ids: pd.Series) -> None:
@@ -28,21 +27,21 @@ def checked_ids(column: pd.Series, *, may_drop: bool = False) -> pd.Series:
     """
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iu":
         return column
-    if cells.has_lists(column):
-        raise cells.bad_cell(column, column.map(cells.is_list).to_numpy(bool), "cannot be an id")
+    if cells.is_nested(column):
+        raise cells.bad_cell(column, column.map(pd.api.types.is_list_like).to_numpy(bool), "cannot be an id")
     if column.dtype.kind == "f":
         _require_exact(column)
     missing = column.isna().to_numpy()
     if not cells.is_numeric(column):
         missing = missing | (column == "").to_numpy(bool, na_value=False)
-    cells.refuse_cells(column, missing, "cannot be an id", advice=_DROP_ADVICE if may_drop else "")
+    cells.refuse_cells(column, missing, "cannot be an id", advice=DROP_ADVICE if may_drop else "")
     return column
 
 
 def checked_targets(column: pd.Series, target: np.ndarray) -> np.ndarray:
     """Return the numbers that a column of targets holds, once sure that none is missing or huge."""
     if len(target) and not -MAX_TARGET <= target.min() <= target.max() <= MAX_TARGET:
-        cells.refuse_cells(column, np.isnan(target), "cannot be a target", advice=_DROP_ADVICE)
+        cells.refuse_cells(column, np.isnan(target), "cannot be a target", advice=DROP_ADVICE)
         wrong = np.abs(target) > MAX_TARGET
         raise cells.bad_cell(column, wrong, f"cannot be a target, which is a number within ±{MAX_TARGET:g}")
     return target
@@ -53,7 +52,8 @@ def _targets(column: pd.Series, schema: Schema) -> np.ndarray:
     target = checked_targets(column, schema.role_reading("target").numbers(column, truth=True))
     if schema.binary:
         wrong = (target != 1) & (target != 0) & (target != -1)
-        cells.refuse_cells(column, wrong, "cannot be a binary target (0/1, -1/1 or true/false)")
+        problem = "cannot be a binary target (0/1, -1/1 or true/false)"
+        cells.refuse_cells(column, wrong, problem, advice="; if the targets are ratings, train with a declared scale")
         return (target > 0).astype(np.float64)
     if schema.scale:
         low, high = schema.scale

@@ -57,7 +57,8 @@ def _roles_by_position(frame: pd.DataFrame, open_roles: list[str], context: list
     if len(columns) > len(_POSITIONAL_ROLES) and not context:
         raise InputError(
             f"the table has no header and {len(columns)} columns; name the target, user and item "
-            "by their positions, counted from 0 (a user × item matrix must first become a row for each rating)"
+            "by their positions, counted from 0 (if each line is a user and then their items, set format to "
+            "adjacency; a user × item matrix must first become a row for each rating)"
         )
     free = [column for column in columns if column not in context]
     is_timed_log = len(free) == len(_POSITIONAL_LOG_ROLES) and _holds_times(frame[free[-1]])

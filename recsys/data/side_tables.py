@@ -13,11 +13,12 @@ from recsys.data.role_values import checked_ids
 from recsys.data.schema import Schema
 from recsys.errors import InputError
 from recsys.io import cells
-from recsys.io.names import find_column, is_headerless, named_column, role_columns
+from recsys.io.names import find_column, is_code, is_headerless, named_column, plain, role_columns
 from recsys.io.sides import SideTable
 
 _SAMPLE_ROWS = 10_000
 _CHANCE_SHARE = 0.1  # a column that holds so few of the ids that another holds does so by chance, as the band "311"
+_DISTINCT_SHARE = 0.9  # of a table's rows; a column with fewer values describes them, rather than naming them
 
 
 class KeyedTable(NamedTuple):
@@ -43,21 +44,38 @@ def _no_key(frame: pd.DataFrame, role: str, name: str | None) -> InputError:
 
 
 def _ids_held(column: pd.Series, ids: Vocabulary) -> int:
-    if cells.has_lists(column):
+    if cells.is_nested(column):
         return 0
     found = ids.find(column)
     return len(np.unique(found[found >= 0]))
 
 
+def _likeliest_key(frame: pd.DataFrame, role: str, holders: list[str], source: str) -> str:
+    """Choose among the columns that hold ids of the rows, as any two columns of small integers may.
+
+    A bare word such as `artist` has no better claim than `id`, unless the rows call their ids so.
+    """
+    first = holders[0]
+    plain_id = find_column(holders[1:], "id")
+    if plain_id is None or is_code(first) or plain(first) in (role, plain(source).removesuffix("id")):
+        return first
+    if plain(first).endswith("id") or frame[first].equals(frame[plain_id]):
+        return first
+    if frame[first].nunique() < _DISTINCT_SHARE * len(frame):
+        return plain_id
+    raise InputError(f"columns {first!r} and {plain_id!r} could each be the {role} table's key; set {role}s_key")
+
+
 def _key_by_contents(frame: pd.DataFrame, role: str, candidates: list[str], ids: pd.Series) -> str:
-    """Return the first of the candidates that holds the ids of the rows."""
+    """Return the candidate that holds the ids of the rows."""
     if not len(frame) or not len(ids):
         return candidates[0]
     for rows in (ids[:: len(ids) // _SAMPLE_ROWS + 1], ids):  # the sample nearly always settles it
         wanted = Vocabulary.of(rows)
         held = {name: _ids_held(frame[name], wanted) for name in candidates}
         if most := max(held.values()):
-            return next(name for name in candidates if held[name] > _CHANCE_SHARE * most)
+            holders = [name for name in candidates if held[name] > _CHANCE_SHARE * most]
+            return _likeliest_key(frame, role, holders, source=str(ids.name))
     key = candidates[0]
     raise InputError(
         f"none of the {role}s in the rows, such as {str(ids.iloc[0])!r}, is in column {key!r} of the {role} table, "
@@ -65,7 +83,7 @@ def _key_by_contents(frame: pd.DataFrame, role: str, candidates: list[str], ids:
     )
 
 
-def one_row_per_id(frame: pd.DataFrame, role: str) -> pd.DataFrame:
+def one_row_per_id(frame: pd.DataFrame, role: str, *, advice: str = "") -> pd.DataFrame:
     """Drop a side table's exact repeats, and refuse an id whose rows differ."""
     try:
         ids, codes = Vocabulary.learn(checked_ids(frame[role]))
@@ -75,14 +93,16 @@ def one_row_per_id(frame: pd.DataFrame, role: str) -> pd.DataFrame:
         return frame
     is_repeated_id = pd.Series(codes).duplicated().to_numpy()
     is_repeated_row = frame.assign(**{role: codes}).apply(cells.as_text).duplicated().to_numpy()
-    cells.refuse_cells(frame[role], is_repeated_id & ~is_repeated_row, f"has two different rows in the {role} table")
+    problem = f"has two different rows in the {role} table"
+    cells.refuse_cells(frame[role], is_repeated_id & ~is_repeated_row, problem, advice=advice)
     return frame[~is_repeated_row].reset_index(drop=True)
 
 
 def _keyed_by(frame: pd.DataFrame, key: str, role: str) -> pd.DataFrame:
     if key != role:
         frame = frame.rename(columns={role: f"{role}_name", key: role})
-    return one_row_per_id(frame[[role, *frame.columns.drop(role)]], role)
+    advice = f"; keep one, or if {key!r} is not the key, set {role}s_key"
+    return one_row_per_id(frame[[role, *frame.columns.drop(role)]], role, advice=advice)
 
 
 def _require_same_padding(described: pd.Series, ids: pd.Series, role: str) -> None:

@@ -36,6 +36,23 @@ def test_an_incomplete_row_is_refused_with_the_option_that_drops_it(column):
     assert Dataset(rows, drop_incomplete=True).frame["user"].dtype == np.int64
 
 
+@pytest.mark.parametrize("footer", ["\n(30 rows affected)\n", "Total,91\nBy admin\n", "Total,,91\n", "NULL,7,3\n"])
+def test_footers_and_guests_are_refused_or_dropped(tmp_path, footer):
+    path = tmp_path / "r.csv"
+    path.write_text("user,item,rating\n" + "".join(f"{row},7,{row % 5 + 1}\n" for row in range(30)) + footer)
+    with pytest.raises(InputError, match="set drop_incomplete"):
+        recsys.load(path)
+    data = recsys.load(path, drop_incomplete=True)
+    assert data.frame["user"].tolist() == list(range(30))
+    assert sum(data.dropped.values()) == len(footer.strip().splitlines())
+
+
+def test_a_short_row_amid_the_others_is_no_footer(tmp_path):
+    (tmp_path / "r.csv").write_text("user,item,rating\n1,7,4\n2,5\n3,7,4\n4,7,2\n")
+    with pytest.raises(InputError, match="line 3: 2 cells"):
+        recsys.load(tmp_path / "r.csv", drop_incomplete=True)
+
+
 @pytest.mark.parametrize(("marker", "cell"), [(-1, "-1,0"), ("99", 99.0), ([98, "n.r."], "N.R."), (0, 0)])
 def test_a_marker_matches_however_it_is_spelt(marker, cell):
     assert Dataset({"user": 1, "item": [1, 2, 3], "rating": [4, cell, 2]}, not_rated=marker).y.tolist() == [4, 2]

@@ -216,3 +216,12 @@ def test_other_formats_are_named():
         for read in (recsys.load, recsys.Dataset, model.predict, lambda path: recsys.Dataset(ROWS, items=path)):
             with pytest.raises(InputError, match=f"{name} is {format}"):
                 read(name)
+
+
+@pytest.mark.parametrize(("after_user", "between"), [("\t", ","), (": ", " "), (" ", ", ")])
+def test_a_user_may_be_set_off_from_their_items(tmp_path, after_user, between):
+    lists = {1: [4, 5, 6], 2: [5], 3: [6, 7], 4: [4, 5, 6, 8]}
+    lines = [f"{user}{after_user}{between.join(map(str, items))}" for user, items in lists.items()]
+    (tmp_path / "train.txt").write_text("\n".join(lines))
+    pairs = recsys.load(tmp_path / "train.txt").frame.to_numpy().tolist()
+    assert pairs == [[user, item] for user, items in lists.items() for item in items]

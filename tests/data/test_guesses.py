@@ -182,6 +182,35 @@ def test_a_side_table_is_keyed_by_the_column_that_holds_the_ids(rows):
     assert len(model.predict(data)) == len(rows)
 
 
+def test_a_column_of_small_integers_is_not_taken_for_the_key(rows):
+    ids = np.arange(1, 81)
+    assert described(Dataset(rows, items={"id": ids, "artist": ids % 30 + 1}), "id")["use"] == "key"
+    assert described(Dataset(rows, items={"id": ids, "movieId": ids[::-1]}), "movieId")["use"] == "key"
+    with pytest.raises(InputError, match=r"'artist' and 'id' could each be.*set items_key"):
+        Dataset(rows, items={"id": ids, "artist": ids[::-1]})
+    with pytest.raises(InputError, match=r"two different rows.*set items_key"):
+        Dataset(rows, items={"id": ids, "item": ids % 30 + 1})
+
+
+def test_codes_in_a_side_table_are_told_from_quantities():
+    rng = np.random.default_rng(3)
+    maker, pages, noise = rng.integers(1, 60, (3, 600))
+    item = rng.integers(0, 600, 9000)
+    rating = rng.normal(0, 0.5, 60)[maker[item]] + pages[item] / 30 + rng.normal(0, 1, 9000)
+    items = {"item": range(600), "maker": maker, "pages": pages, "noise": noise}
+    data = Dataset({"user": rng.integers(0, 200, 9000), "item": item, "rating": rating}, items=items)
+    assert data.schema.kinds("item") == {"maker": "category", "pages": "number", "noise": "number"}
+
+
+def test_a_dict_is_no_id():
+    with pytest.raises(InputError, match=r"row 2, column 'user'.*cannot be an id"):
+        Dataset({"user": [1, {"id": 2}], "item": 1, "rating": 3})
+
+
+def test_composed_and_decomposed_letters_spell_one_id():
+    assert Dataset({"user": ["Zo\u00eb", "Zoe\u0308"], "item": 1, "rating": 3}).describe()["users"] == 1
+
+
 def test_a_side_table_that_describes_no_row_is_refused(rows):
     with pytest.raises(InputError, match=r"none of the items.*set items_key"):
         Dataset(rows, items={"item": ["A1", "A2"], "year": [1990, 2000]})
@@ -202,7 +231,7 @@ PERCENT = np.arange(404) % 101
 @pytest.mark.parametrize(
     ("ratings", "markers"),
     [
-        *((STARS, [marker]) for marker in (-1, -9, -999, 9, 99, 999)),
+        *((STARS, [marker]) for marker in (-1, -9, -999, 9, 99, 999, -3, -100, 100, 32767)),
         (STARS, [-1, 98, 99]),
         (STARS / 2, [-1]),
         (np.arange(400) % 11, [-1]),
@@ -217,7 +246,7 @@ def test_a_marker_for_not_rated_is_refused(ratings, markers):
     with pytest.raises(InputError, match=f"set not_rated to {' and '.join(map(str, markers))},"):
         Dataset(rows)
     np.testing.assert_array_equal(Dataset(rows, not_rated=markers).y, ratings)
-    assert len(Dataset(rows, scale=(-999, 999))) == len(rows["item"])
+    assert len(Dataset(rows, scale=(-999, 99_999))) == len(rows["item"])
 
 
 @pytest.mark.parametrize(
@@ -234,6 +263,25 @@ def test_a_marker_for_not_rated_is_refused(ratings, markers):
 )
 def test_real_scales_and_counts_load(ratings):
     np.testing.assert_array_equal(Dataset(rated(ratings)).y, ratings)
+
+
+@pytest.mark.parametrize("marker", [-1, 99, -999])
+def test_a_marker_is_refused_in_a_few_rows(marker):
+    with pytest.raises(InputError, match=f"set not_rated to {marker},"):
+        Dataset(rated([4, 2, marker, 5, 3, 4]))
+
+
+def test_a_marker_in_sparse_text_is_refused_or_dropped(tmp_path):
+    path = tmp_path / "r.libfm"
+    path.write_text("".join(f"{target} {row}:1\n" for row, target in enumerate([99, *STARS, 99])))
+    with pytest.raises(InputError, match="set not_rated to 99"):
+        recsys.load(path)
+    data = recsys.load(path, not_rated=99)
+    assert data.dropped == {"not rated": 2}
+    np.testing.assert_array_equal(data.y, STARS)
+    np.testing.assert_array_equal(data.matrix.keys[data.matrix.entries.column], np.arange(1, 401))
+    chunks = recsys.stream(path, chunk_bytes=1000, not_rated=99).chunks()
+    assert sum(chunk.matrix.entries.rows for chunk in chunks) == 400
 
 
 def test_a_marker_is_refused_in_later_rows_too(rows, tmp_path):
@@ -257,6 +305,50 @@ def test_a_target_in_words(words):
 def test_a_target_left_in_the_features_is_refused(rows, name, target):
     with pytest.raises(InputError, match=f"column '{name}' of X holds the target"):
         FM(epochs=1).fit(rows.rename(columns={"rating": name}), target(rows["rating"]))
+
+
+def test_a_copy_of_the_target_is_a_feature_only_by_name(rows):
+    table = rows.set_axis(["pupil", "lesson", "rating"], axis=1).assign(final=rows["rating"])
+    with pytest.raises(InputError, match=r"'final' holds the target.*context option"):
+        Dataset(table)
+    assert Dataset(table, context=["final"]).feature_columns == ["final"]
+
+
+# Later chunks
+
+
+def streamed(rows, tmp_path, first, later, **options):
+    half = len(rows) // 2
+    rows.assign(x=np.r_[np.resize(first, half), np.resize(later, half)]).to_csv(tmp_path / "r.csv", index=False)
+    return list(recsys.stream(tmp_path / "r.csv", chunk_bytes=10_000, context="x", **options).chunks())
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "kind"),
+    [
+        (["a", "b"], ["a|b", "b|c"], "multi"),
+        (["12345", "22345"], ["01234", "02345"], "category"),
+        (["1", "2"], ["red", "blue"], "category"),
+    ],
+)
+def test_a_chunk_that_contradicts_the_first_is_refused(rows, tmp_path, first, later, kind):
+    with pytest.raises(InputError, match=f"in the rows after .*'x' looks like the type '{kind}'.*types option"):
+        streamed(rows, tmp_path, first, later)
+    assert sum(map(len, streamed(rows, tmp_path, first, later, types={"x": kind}))) == len(rows)
+
+
+def test_a_column_that_starts_after_the_first_chunk_needs_no_bins_or_is_refused(rows, tmp_path):
+    for types in ({}, {"x": "number"}):
+        with pytest.raises(InputError, match="'x' is empty in the first chunk"):
+            streamed(rows, tmp_path, [""], ["1.5", "7"], types=types)
+    assert streamed(rows, tmp_path, [""], ["red"], types={"x": "category"})[-1].frame["x"].iloc[-1] == "red"
+
+
+@pytest.mark.parametrize(
+    ("first", "later"), [(["a", "7"], ["7", "8"]), (["1", "2"], ["2.5", "n/a"]), (["a|b"], ["a"]), (["1"], ["?"])]
+)
+def test_a_chunk_that_fits_the_first_is_read(rows, tmp_path, first, later):
+    assert sum(map(len, streamed(rows, tmp_path, first, later))) == len(rows)
 
 
 # Lists

@@ -33,7 +33,9 @@ def bad_cell(column: pd.Series, wrong: np.ndarray, problem: str, *, advice: str 
     row = column.index[position] if column.index.dtype.kind == "i" else position
     message = f"row {row + 1}, column {column.name!r}: {_shown(column.iloc[position])} {problem}"
     others = int(wrong.sum()) - 1
-    if others:
+    if others == 1:
+        message += " (and so does 1 more row)"
+    elif others:
         message += f" (and so do {others:,} more rows)"
     return InputError(message + advice)
 

@@ -47,6 +47,11 @@ def has_lists(column: pd.Series) -> bool:
     return column.dtype == object and any(map(is_list, column))
 
 
+def is_nested(column: pd.Series) -> bool:
+    """Return whether some cell holds a list or a dict."""
+    return has_lists(column) or (column.dtype == object and dict in map(type, column))
+
+
 def _in_fixed_order(cell: Any) -> Any:
     """Sort a set, whose own order differs from one process to the next."""
     return sorted(cell, key=str) if isinstance(cell, set | frozenset) else cell

@@ -58,6 +58,7 @@ def table_chunks(
     quoted: bool | None = None,
     names: list[str] | None = None,
     side: str | None = None,
+    footers: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """Yield a table file as frames.
 
@@ -74,6 +75,7 @@ def table_chunks(
             By default it is detected.
         names: The names of the columns, for delimited text of a known layout.
         side: "users" or "items", if the table is theirs. That is then the name of its usual sheet.
+        footers: Whether lines of a cell or two below delimited text become incomplete rows, for the caller to drop.
     """
     path = text.existing(path)
     held = container(path, encoding)
@@ -93,7 +95,14 @@ def table_chunks(
         yield titles
     else:
         frames = read_delimited(
-            path, size, separator=separator, encoding=encoding, header=header, quoted=quoted, names=names
+            path,
+            size,
+            separator=separator,
+            encoding=encoding,
+            header=header,
+            quoted=quoted,
+            names=names,
+            footers=footers,
         )
         yield from map(with_declared_types, frames)
 

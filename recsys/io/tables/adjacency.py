@@ -17,7 +17,9 @@ from recsys.io.tables.text_columns import to_frames
 
 _BETWEEN_IDS = " \t,;"
 _ID = r"[A-Za-z_-]*+\d[\w-]*+"
-_LINE_OF_IDS = re.compile(rf"{_ID}(?:(?:\t| +){_ID})*+|{_ID}(?:,{_ID})*+|{_ID}(?:;{_ID})*+")
+_GAP = r"(?:\t| +)"
+# The user may be set off from the items in another way than those are from each other, as in "7: 1, 2, 3".
+_LINE_OF_IDS = re.compile(rf"(?:{_ID}:?{_GAP})?{_ID}(?:(?:{_GAP}{_ID})*+|(?:, ?{_ID})*+|(?:; ?{_ID})*+)")
 
 # A table with a few broken rows must not pass for lists, so their lengths must really vary.
 _MIN_LENGTHS = 3
@@ -46,7 +48,7 @@ def _pairs(lines: pa.Array, separator: str | None) -> pa.Table:
             lines = pc.replace_substring(lines, character, " ")
     lists = pc.split_pattern(lines, separator or " ")
     items = pc.list_slice(lists, 1)
-    users = pc.list_element(lists, 0).take(pc.list_parent_indices(items))
+    users = pc.utf8_rtrim(pc.list_element(lists, 0), ":").take(pc.list_parent_indices(items))
     pairs = pa.table({"user": users, "item": items.flatten()})
     return pairs.filter(pc.not_equal(pairs["item"], ""))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from recsys.display import counted
 from recsys.errors import InputError
 from recsys.io import text
 from recsys.io.tables.dialect import FORMULA, Dialect, choose_dialect
@@ -27,6 +28,7 @@ _ARROW_TASKS = 4
 _MIN_ARROW_TASK_BYTES = 1 << 22
 _MULTILINE_CELLS_CHECKED = 100  # in each column
 _SHOWN_CHARACTERS = 80
+_FOOTER_CELLS = 2  # at most, as in "Total,912" or "(300 rows affected)"
 
 
 class _RaggedRow(NamedTuple):
@@ -56,6 +58,7 @@ class _Parser:
     names: list[Any]
     width: int  # the cells of a usual row, which are more than the names if rows end in a separator
     lines_above_data: int
+    footers: bool = False  # whether a footer becomes a row with only its first cell, rather than an error
 
     def parse(self, chunk: text.Chunk) -> pa.Table:
         """Return a chunk's rows as columns of text, named by position."""
@@ -103,15 +106,34 @@ class _Parser:
         may_end_in_separator = is_padded or table.columns[-1].null_count == 0
         pieces = []
         end = 0
-        for row, position in zip(ragged, _positions(chunk, ragged), strict=True):
+        positions = list(_positions(chunk, ragged))
+        footer_start = self._footer_start(chunk, ragged, positions)
+        for row, position in zip(ragged, positions, strict=True):
             mended = self._mended(row, may_end_in_separator)
+            is_footer = position >= footer_start
+            if mended is None and is_footer and self.footers:
+                mended = self._first_cell_alone(row)
             if mended is None:
-                raise chunk.fault(self.path, position, self._explain(row))
+                raise chunk.fault(self.path, position, self._explain(row, is_footer=is_footer))
             pieces += [chunk.text[end:position], mended]
             end = position + len(row.text)
         if not any(pieces[1::2]):
             return table
         return self._read_csv("".join([*pieces, chunk.text[end:]]), len(self.names), on_ragged_row=lambda row: "error")
+
+    def _footer_start(self, chunk: text.Chunk, ragged: list[_RaggedRow], positions: list[int]) -> int:
+        """Return where the very short rows begin that end a chunk, with no full row after them."""
+        start = len(chunk.text)
+        for row, position in zip(reversed(ragged), reversed(positions), strict=True):
+            is_short = row.cells <= min(_FOOTER_CELLS, len(self.names) - 1)
+            if not is_short or chunk.text[position + len(row.text) : start].strip():
+                break
+            start = position
+        return start
+
+    def _first_cell_alone(self, row: _RaggedRow) -> str:
+        delimiter = self.dialect.delimiter
+        return row.text.partition(delimiter)[0].replace('"', "") + delimiter * (len(self.names) - 1)
 
     def _mended(self, row: _RaggedRow, may_end_in_separator: bool) -> str | None:
         """Return a row with a cell for each name, or None if that would lose or make up a cell."""
@@ -125,10 +147,13 @@ class _Parser:
         kept, *dropped = row.text.rsplit(delimiter, surplus)
         return kept if may_end_in_separator and not "".join(dropped).strip() else None
 
-    def _explain(self, row: _RaggedRow) -> str:
+    def _explain(self, row: _RaggedRow, *, is_footer: bool) -> str:
         separator = self.dialect.separator
         shown = row.text[:_SHOWN_CHARACTERS].replace(self.dialect.delimiter, separator).replace(ESCAPED_QUOTE, '"')
-        problem = f"{row.cells} cells, where the table has {len(self.names)} separated by {separator!r}: {shown!r}"
+        found = counted(row.cells, "cell")
+        problem = f"{found}, where the table has {len(self.names)} separated by {separator!r}: {shown!r}"
+        if is_footer:
+            problem += "; if it is a footer, set drop_incomplete"
         if self.names[0] == 0 and separator in " \t":
             return f"{problem}; if each line is a user and then their items, set format to adjacency"
         return problem
@@ -227,12 +252,14 @@ def read_delimited(
     header: bool | None,
     quoted: bool | None,
     names: list[str] | None = None,
+    footers: bool = False,
 ) -> Iterator[pd.DataFrame]:
     """Yield the rows in frames that each come from about `size` bytes of text, or else in one frame.
 
-    `names` are those of the columns, for a file whose layout has no header.
+    `names` are those of the columns, for a file whose layout has no header. `footers` is as in `table_chunks`.
     """
     parser = _parser_for(path, separator=separator, encoding=encoding, header=header, quoted=quoted)
+    parser = replace(parser, footers=footers)
     if names is not None and len(names) != len(parser.names):
         raise InputError(f"{path} has {len(parser.names)} columns, where it should have {', '.join(names)}")
     tables = map(parser.parse, text.chunks(path, encoding, size, parser.quoting.ends_in_quotes))
