@@ -14,7 +14,7 @@ import numpy as np
 _FEWEST_SWEEPS = 10
 _LARGEST_SHARE = 1 / 3  # of all the sweeps
 _WINDOW = 10  # the latest sweeps, through which the line is drawn
-_NEGLIGIBLE_DRIFT = 0.03  # over the window, as a share of the whole fall
+_NEGLIGIBLE_DRIFT = 0.05  # over the window, as a share of the whole fall
 _CHANCE_DRIFT = 2.0  # over the window, in standard deviations of the losses around the line
 
 
