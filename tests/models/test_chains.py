@@ -16,6 +16,7 @@ from recsys.errors import InputError
 from recsys.models.factor import planning, time_effects
 from recsys.solvers.convergence import effective_sample_size, r_hat
 from recsys.solvers.state.sessions import SessionEffects, SessionScale
+from recsys.solvers.sweeps.chain import Sweeps
 from recsys.solvers.sweeps.pooling import pooled
 
 FORMAT_1 = Path(__file__).parents[1] / "storage" / "format-1"
@@ -65,6 +66,21 @@ def test_the_plain_model_branches_off_a_chain_that_has_burned_in(rows, monkeypat
     )
     assert abs(plain - timed) < abs(unburned - timed) / 3
     assert [offset.name for offset in branched.plain.offsets] == [offset.name for offset in branched.timed.offsets[1:]]
+
+
+@pytest.mark.parametrize(("draws", "plain_sweeps"), [(4, 10), (14, 14), (99, 20)])
+def test_the_plain_model_skips_sweeps_that_it_would_not_keep(rows, monkeypatch, draws, plain_sweeps):
+    has_sessions = []
+    sweep = Sweeps.epoch
+
+    def counted_sweep(chain):
+        has_sessions.append(bool(chain.sessions))
+        return sweep(chain)
+
+    monkeypatch.setattr(Sweeps, "epoch", counted_sweep)
+    members = FM(rank=2, epochs=30, burn_in=10, draws=draws).fit(rows[0], validation=rows[1]).state_.model
+    assert (has_sessions.count(True), has_sessions.count(False)) == (30, 5 + plain_sweeps)
+    assert members.plain.draws == members.timed.draws == min(draws, 20)
 
 
 def test_chains_share_the_budget_of_draws(rows, monkeypatch):

@@ -76,37 +76,49 @@ class _SideBySide:
 
 
 class _Branching:
-    """A `Sampling` solver that burns in the model with time effects alone, and then branches the plain one off it."""
+    """A `Sampling` solver that burns in the model with time effects alone, and then branches the plain one off it.
+
+    The plain model keeps as many draws. Where those are only some of the sweeps, it skips up to half of the sweeps.
+    """
 
     def __init__(self, rows: ArrangedRows, plan: Plan) -> None:
         self.rows = rows
         self.plan = plan
         self.timed = Sampler.start(rows, plan, sessions=True)
-        self.solver: Solver = self.timed
+        self.plain: Sampler | None = None
 
     @property
     def burn_in(self) -> int | None:
         return self.timed.burn_in
 
-    def _plain_sampler(self, burn_in: int) -> Sampler:
-        """Return chains that have settled without session biases, and have as many sweeps left as the timed ones."""
+    def _branch(self, burn_in: int) -> Sampler:
+        remaining = self.plan.epochs - burn_in
+        draws = min(self.plan.draws // self.plan.chains, remaining)
         settling = min(_SETTLING_SWEEPS, burn_in)
-        plan = replace(self.plan, burn_in=settling, epochs=settling + self.plan.epochs - burn_in)
-        sampler = Sampler([branch_without_sessions(chain, self.rows, plan) for chain in self.timed.chains], plan)
-        for _ in range(settling):
-            sampler.epoch()
-        return sampler
+        plan = replace(self.plan, burn_in=settling, epochs=settling + max(draws, remaining // 2))
+        return Sampler([branch_without_sessions(chain, self.rows, plan) for chain in self.timed.chains], plan)
 
     def epoch(self) -> EpochRecord:
-        if self.solver is self.timed and self.burn_in is not None:
-            self.solver = _SideBySide(self._plain_sampler(self.burn_in), self.timed)
-        return self.solver.epoch()
+        burn_in = self.burn_in
+        if burn_in is None:
+            return self.timed.epoch()
+        if self.plain is None:
+            self.plain = self._branch(burn_in)
+        record = self.timed.epoch()
+        # The plain model keeps pace, so that validation rows judge the two together.
+        progress = (self.timed.epochs - burn_in) / (self.plan.epochs - burn_in)
+        while self.plain.epochs < progress * self.plain.plan.epochs:
+            self.plain.epoch()
+        return record
 
     def current(self) -> Predictive:
-        return self.solver.current()
+        if self.plain is None:
+            return self.timed.current()
+        return WithTimeEffects(self.plain.current(), self.timed.current())
 
-    def result(self) -> Predictive:
-        return self.solver.result()
+    def result(self) -> WithTimeEffects:
+        assert self.plain is not None
+        return WithTimeEffects(self.plain.result(), self.timed.result())
 
 
 def prepare_solver_with_time(source: Source, plan: Plan) -> StartSolver:

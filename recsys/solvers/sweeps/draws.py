@@ -85,9 +85,14 @@ class Sampler:
         seeds = [plan.seed, *(key(np.random.default_rng(sequence)) for sequence in further)]
         return cls([rows.chain(replace(plan, seed=seed), None, sessions=sessions) for seed in seeds], plan)
 
+    @property
+    def epochs(self) -> int:
+        """The number of sweeps that each chain has taken here."""
+        return len(self._losses)
+
     def _end_burn_in_if_due(self) -> None:
         plan = self.plan
-        sweeps = len(self._losses)
+        sweeps = self.epochs
         is_due = has_burned_in(self._losses, plan.epochs) if plan.burn_in is None else sweeps == plan.burn_in
         if not is_due:
             return
@@ -104,7 +109,7 @@ class Sampler:
             return record
         for chain in self.chains:
             chain.accumulate()
-        if len(self._losses) in self._kept.epochs:
+        if self.epochs in self._kept.epochs:
             self._kept.add(self.chains)
         return record
 
