@@ -9,6 +9,7 @@ from recsys.errors import unknown
 from recsys.files import StrPath
 from recsys.models import registry
 from recsys.models.base import Model, opened
+from recsys.models.neighbours.knn import TEXTBOOK
 from recsys.storage.archive import SavedModel, UnsupportedFileError
 
 MODELS: dict[str, type[Model[Any]]] = {
@@ -16,6 +17,9 @@ MODELS: dict[str, type[Model[Any]]] = {
 }
 # Names that stand for a model with some settings.
 PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
+    "user-knn-textbook": ("user-knn", TEXTBOOK),
+    "item-knn-textbook": ("item-knn", TEXTBOOK),
+    "slope-one-textbook": ("slope-one", {"damping": 0.0}),
     "lr": ("fm", {"rank": 0, "solver": "sgd", "history": False}),
     **{f"{name}-{solver}": (name, {"solver": solver}) for name in ("mf", "fm") for solver in ("sgd", "als", "mcmc")},
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,7 @@ from recsys.data.schema import ITEM, USER
 from recsys.kernels.grouping import group
 from recsys.kernels.jit import Array, f64, kernel
 from recsys.limits import MAX_TARGET, require_memory
+from recsys.models.biases import Biases, estimated_penalties
 from recsys.models.predictor import Predictor
 from recsys.models.settings import setting
 from recsys.models.training_data import IndexedRows, TrainingData
@@ -25,6 +26,7 @@ _COUNT = 1
 _BYTES_PER_ITEM_PAIR = 8
 _LEAST_STEPS = 1e6  # of a kernel's inner loop, in one task
 _MOST_STEPS = 5e7
+_VOTES_FOR_HALF_TRUST = 30.0
 
 
 @kernel
@@ -91,8 +93,23 @@ class Deviations:
     user_mean: np.ndarray
     item_mean: np.ndarray
     weighted: bool
+    damping: float
+    biases: Biases
 
-    def fallback(self, rows: IndexedRows) -> np.ndarray:
+    def trust(self, rows: IndexedRows, votes: np.ndarray) -> np.ndarray:
+        """Return the share of each prediction that is Slope One's and not the baseline's, given its votes' weight.
+
+        Many votes may all rest on a few ratings of the item, or of the user, so those must be many too.
+        """
+        if not self.damping:
+            return np.ones(len(votes))
+        doubt = _VOTES_FOR_HALF_TRUST / np.maximum(votes, 1)
+        for side, (weight, penalty) in enumerate(zip(self.biases.weight, self.biases.penalty, strict=True)):
+            ratings = lookup(weight, rows.index[:, side], penalty) - penalty
+            doubt += penalty / np.maximum(ratings, 1)
+        return (votes > 0) / (1 + self.damping * doubt)
+
+    def plain_mean(self, rows: IndexedRows) -> np.ndarray:
         """Return each row's user's mean; for an unknown user, the item's mean; and else the mean of all."""
         item_mean = lookup(self.item_mean, rows.item, self.mean)
         return np.where(rows.user >= 0, lookup(self.user_mean, rows.user, self.mean), item_mean)
@@ -105,8 +122,10 @@ class SlopeOne(Predictor[Deviations]):
 
     Here j runs over the user's other items, n_ij users rated both i and j, and d_ij is their mean of r_i − r_j.
     With `weighted=False` it is Surprise's variant: the user's mean, plus the mean of d_ij over all the user's items
-    with n_ij > 0. Repeated ratings of a pair count as their mean. Where no item votes, as for an unknown item, the
-    prediction is the user's mean. An unknown user gets the item's mean, or the mean of all if that is unknown too.
+    with n_ij > 0. Repeated ratings of a pair count as their mean.
+
+    The fewer the votes and the ratings behind them, the nearer the prediction is to the baseline μ + b_u + b_i, which
+    is all that an unknown user or item gets. `SlopeOne.textbook()` is the formula alone, which fails on sparse data.
     The model holds 8 × items² bytes. Its file holds only the ratings, so loading takes as long as fitting.
 
     Attributes:
@@ -114,7 +133,7 @@ class SlopeOne(Predictor[Deviations]):
 
     Example:
         >>> ratings = {"user": ["a", "a", "b"], "item": ["i", "j", "i"], "rating": [1, 1.5, 2]}
-        >>> recsys.SlopeOne().fit(ratings).predict({"user": "b", "item": "j"}, point="raw").tolist()
+        >>> recsys.SlopeOne.textbook().fit(ratings).predict({"user": "b", "item": "j"}, point="raw").tolist()
         [2.5]
 
     References:
@@ -128,9 +147,27 @@ class SlopeOne(Predictor[Deviations]):
         "Weigh each item's vote by the number of users behind it. False gives Surprise's variant.",
         search=[True, False],
     )
+    damping: float = setting(
+        5.0, "How firmly thin evidence is held to the baseline; 0 for not at all.", search=(0.3, 30.0)
+    )
+
+    @classmethod
+    def textbook(cls, **settings: Any) -> Self:
+        """Return the model of the paper, with no fallback on the baseline.
+
+        Args:
+            settings: Any other settings.
+        """
+        return cls(**{"damping": 0.0, **settings})
 
     def _learn(
-        self, ratings: np.ndarray, training: TrainingData, weighted: bool, earlier: Deviations | None = None
+        self,
+        ratings: np.ndarray,
+        training: TrainingData,
+        *,
+        weighted: bool,
+        damping: float,
+        earlier: Deviations | None = None,
     ) -> Deviations:
         """Return the state for these ratings. The `earlier` state of the first of them spares most of the work."""
         item_count = training.shape[ITEM]
@@ -166,15 +203,18 @@ class SlopeOne(Predictor[Deviations]):
             user_mean=_row_means(by_user, mean),
             item_mean=_row_means(by_item, mean),
             weighted=weighted,
+            damping=damping,
+            biases=Biases.of_pairs(pairs, ratings, training.shape, estimated_penalties(pairs, ratings)),
         )
 
     def _fit(self, rows: IndexedRows, training: TrainingData) -> Deviations:
-        return self._learn(rows.unweighted(type(self).__name__).y.copy(), training, bool(self.weighted))
+        ratings = rows.unweighted(type(self).__name__).y.copy()
+        return self._learn(ratings, training, weighted=bool(self.weighted), damping=float(self.damping))
 
     def _fold_in(self, rows: IndexedRows, training: TrainingData) -> Deviations:
         state = self.state_
         ratings = np.append(state.ratings, rows.unweighted(type(self).__name__).y)
-        return self._learn(ratings, training, state.weighted, earlier=state)
+        return self._learn(ratings, training, weighted=state.weighted, damping=state.damping, earlier=state)
 
     def _predict(self, rows: IndexedRows) -> np.ndarray:
         state = self.state_
@@ -190,19 +230,22 @@ class SlopeOne(Predictor[Deviations]):
             _vote(users[span], items[span], state.by_user, state.table, state.weighted, total[span], weight[span])
 
         run(vote, balanced(state.by_user.counts[users], self._threads, _LEAST_STEPS, _MOST_STEPS), self._threads)
-        predictions = state.fallback(rows)
+        predictions = state.plain_mean(rows)
         has_votes = weight > 0
         mean_votes = total[has_votes] / weight[has_votes]
         if state.weighted:
             predictions[known[has_votes]] = mean_votes
         else:
             predictions[known[has_votes]] += mean_votes
-        return predictions
+        votes = np.zeros(len(predictions))
+        votes[known] = weight
+        trust = state.trust(rows, votes)
+        return trust * predictions + (1 - trust) * state.biases.predict(rows)
 
     def _explain(self, row: IndexedRows) -> pd.DataFrame:
         state = self.state_
         catalog = self.training_.entities
-        base = state.fallback(row)[0]
+        base = state.plain_mean(row)[0]
         item = row.item[0]
         rated = state.by_user.take_known(row.user)
         votes = (state.table[rated.column, item, _COUNT] > 0) & (item >= 0)
@@ -214,20 +257,24 @@ class SlopeOne(Predictor[Deviations]):
             contribution = (voters.value + deviation - base) * count / count.sum()
         else:
             contribution = deviation / len(deviation)
+        (trust,) = state.trust(row, np.array([count.sum() if state.weighted else len(count)]))
+        base = trust * base + (1 - trust) * state.biases.predict(row)[0]
         columns = {
             "term": ["base"] + ["rated item"] * len(count),
             "item": pd.Series([None, *catalog.ids[ITEM].labels[voters.column].tolist()], dtype=object),
             "rating": [np.nan, *voters.value],
             "deviation": [np.nan, *deviation],
             "users": [np.nan, *count],
-            "contribution": [base, *contribution],
+            "contribution": [base, *(trust * contribution)],
         }
         return pd.DataFrame(columns | catalog.item_table.titles(columns["item"]))
 
     def _contents(self) -> Contents:
-        return {"ratings": self.state_.ratings, "weighted": self.state_.weighted}
+        state = self.state_
+        return {"ratings": state.ratings, "weighted": state.weighted, "damping": state.damping}
 
     def _read(self, record: Record, training: TrainingData) -> Deviations:
         ratings = record.array("ratings", np.float64, (len(training.entities.pairs),))
         record.require(len(ratings) and np.abs(ratings).max() <= MAX_TARGET, "ratings")
-        return self._learn(ratings, training, record.value("weighted", bool))
+        weighted = record.value("weighted", bool)
+        return self._learn(ratings, training, weighted=weighted, damping=record.number("damping", low=0))

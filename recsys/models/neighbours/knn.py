@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from recsys.data.catalog import Catalog
 from recsys.data.schema import ITEM, ROLES, USER
 from recsys.lists.request import Request
 from recsys.lists.scorer import RatingScorer, Scorer
-from recsys.models.biases import Biases
+from recsys.models.biases import Biases, estimated_penalties
 from recsys.models.neighbours.similarity_table import MOST_ANCHORS
 from recsys.models.neighbours.voting import CENTERS, NORMALIZATIONS, SIMILARITIES, Tallier, Voting, VotingRule
 from recsys.models.predictor import Predictor
@@ -23,10 +23,18 @@ from recsys.models.training_data import IndexedRows, TrainingData
 from recsys.parallel import run, spans
 from recsys.storage.record import Contents, Record, within
 
+TEXTBOOK: dict[str, Any] = {"center": "mean", "shrinkage": 0.0}
+
 _CELLS_PER_TASK = 1 << 16
 _SHRINKAGE_PER_DAMPING = 500
+# The baseline is a better guess than a mean, so votes need more weight to move it; most of all with plain Pearson.
+_DAMPING_MULTIPLES = {"auto": 5, "baseline": 2}
+_LARGEST_VOTE = 4.0  # standard deviations
 _CENTER = setting(
-    "mean", "What is taken from each rating before it votes.", choices=CENTERS, search=["mean", "baseline", "zscore"]
+    "auto",
+    "What is taken from each rating before it votes; auto takes the baseline, or the mean if shrinkage is 0.",
+    choices=("auto", *CENTERS),
+    search=["auto", "mean", "baseline", "zscore"],
 )
 
 
@@ -117,27 +125,50 @@ class NeighbourModel(Predictor[NeighbourState]):
     min_overlap: int = setting(1, "The fewest shared ratings that make a neighbour.", low=1, high=2**31 - 1)
     threshold: float = setting(0.0, "Only similarities above this vote.", high=1)
     damping: float | None = setting(
-        None, "The weight of a vote for no change; by default, shrinkage / 500.", search=(0.02, 2.0)
+        None, "The weight of a vote for no change; by default, from shrinkage and center.", search=(0.02, 2.0)
     )
-    reg_user: float = setting(5.0, "Penalty on the users' biases in the baseline.")
-    reg_item: float = setting(5.0, "Penalty on the items' biases in the baseline.")
+    reg_user: float | None = setting(None, "Penalty on the users' biases in the baseline; by default, estimated.")
+    reg_item: float | None = setting(None, "Penalty on the items' biases in the baseline; by default, estimated.")
+
+    @classmethod
+    def textbook(cls, **settings: Any) -> Self:
+        """Return the model of Resnick et al.: plain Pearson weights on departures from the mean, with no fallback.
+
+        Args:
+            settings: Any other settings.
+        """
+        return cls(**TEXTBOOK | settings)
+
+    def _center(self) -> str:
+        if self.center != "auto":
+            return self.center
+        return "baseline" if self.shrinkage else "mean"
+
+    def _bias_penalties(self, rows: IndexedRows) -> list[float]:
+        if self.reg_user is not None and self.reg_item is not None:
+            return [self.reg_user, self.reg_item]
+        estimates = zip((self.reg_user, self.reg_item), estimated_penalties(rows.index, rows.y), strict=True)
+        return [estimate if given is None else given for given, estimate in estimates]
 
     def _rule(self) -> VotingRule:
         # Correlation is of departures from the centre, so it follows the choice of centre.
         follows_baseline = self.similarity == "pearson" and self.center == "baseline"
+        usual_damping = _DAMPING_MULTIPLES.get(self.center, 1) * self.shrinkage / _SHRINKAGE_PER_DAMPING
+        damping = float(usual_damping if self.damping is None else self.damping)
         return VotingRule(
             neighbors=int(self.neighbors),
             similarity="pearson_baseline" if follows_baseline else self.similarity,
-            center=self.center,
+            center=self._center(),
             normalize=self.normalize,
             shrinkage=float(self.shrinkage),
             min_overlap=int(self.min_overlap),
             threshold=float(self.threshold),
-            damping=float(self.shrinkage / _SHRINKAGE_PER_DAMPING if self.damping is None else self.damping),
+            damping=damping,
+            largest_vote=_LARGEST_VOTE if damping and self._center() == "baseline" else None,
         )
 
     def _fit(self, rows: IndexedRows, training: TrainingData) -> NeighbourState:
-        biases = Biases.learn(rows.unweighted(type(self).__name__), training.shape, (self.reg_user, self.reg_item))
+        biases = Biases.learn(rows.unweighted(type(self).__name__), training.shape, self._bias_penalties(rows))
         return NeighbourState(training.entities, rows.y.copy(), biases, self._rule())
 
     def _fold_in(self, rows: IndexedRows, training: TrainingData) -> NeighbourState:
@@ -195,9 +226,10 @@ class UserKNN(NeighbourModel):
 
     r̂_ui = c_ui + Σ_v s_uv (r_vi − c_vi) / (damping + Σ_v s_uv)
 
-    Here s is the similarity and c the `center`. With `normalize="count"` and `center="none"` it is the textbook
-    Σ_v s_uv r_vi / k, which is biased low. Repeated ratings of a pair count as their mean. An unknown user or item
-    gets the baseline's prediction. Similarities are computed when needed, and never saved.
+    Here s is the shrunk Pearson correlation, and c the `center`: by default the baseline μ + b_u + b_i, so that
+    with few or weak neighbours, or an unknown user or item, the prediction is the baseline's. `UserKNN.textbook()`
+    centres on each user's mean and trusts any neighbour, which fails on sparse data. Repeated ratings of a pair
+    count as their mean. Similarities are computed when needed, and never saved.
 
     Attributes:
         classes_: The rating levels, if there are few.
@@ -217,7 +249,7 @@ class UserKNN(NeighbourModel):
 class ItemKNN(NeighbourModel):
     """Item-based collaborative filtering: among the items that the user rated, those most like this one vote.
 
-    It is `UserKNN` with users and items swapped, and by default it centres the ratings on their baseline. With up
+    It is `UserKNN` with users and items swapped, and by default it correlates departures from the baseline. With up
     to 7,000 items, its first list computes all their similarities and keeps them in memory, for later lists.
 
     Attributes:

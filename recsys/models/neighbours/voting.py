@@ -43,6 +43,7 @@ class VotingRule:
     min_overlap: int
     threshold: float
     damping: float
+    largest_vote: float | None  # in standard deviations of the votes
 
     def for_kernels(self) -> SimilarityRule:
         fewest_shared = 2 if self.similarity == "pearson_baseline" else 1
@@ -67,6 +68,7 @@ class VotingRule:
             min_overlap=record.integer("min_overlap", low=1, high=2**31 - 1),
             threshold=record.number("threshold", low=0),
             damping=record.number("damping", low=0),
+            largest_vote=record.number("largest_vote", low=0) if "largest_vote" in record else None,
         )
 
 
@@ -129,6 +131,9 @@ class Voting:
         if rule.center == "zscore":
             self.deviations = own.deviations(votes)
             votes /= own.for_each_rating(self.deviations)
+        if rule.largest_vote:
+            limit = rule.largest_vote * votes.std()
+            np.clip(votes, -limit, limit, out=votes)
 
         if rule.similarity == "pearson":
             compared = own.less_first()
