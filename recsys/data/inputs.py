@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,9 @@ from recsys.io.matrix import is_scipy
 from recsys.io.names import is_headerless
 
 _WEIGHT_RANGE = (1e-9, 1e9)  # as multiples of one row's weight
+# Fewer rows than this, or than the square root of all, cannot be far heavier than every other row.
+_FEWEST_HEAVY_ROWS = 50
+_MOST_WEIGHT_MULTIPLE = 10
 
 
 def is_stream(data: Any) -> bool:
@@ -140,6 +144,17 @@ def reweighted(data: Dataset, weight: Any) -> Dataset:
     return weighted
 
 
+def capped_weights(weights: np.ndarray) -> np.ndarray:
+    """Return positive weights with a cap on the very heaviest, so that a few rows cannot erase all the others.
+
+    A whole class of heavy rows, such as the clicks of a rebalanced log, keeps its weight.
+    """
+    heavy_rows = min(math.isqrt(len(weights)), _FEWEST_HEAVY_ROWS)
+    if not heavy_rows:
+        return weights
+    return np.minimum(weights, _MOST_WEIGHT_MULTIPLE * np.partition(weights, -heavy_rows)[-heavy_rows])
+
+
 def unit_weight(weights: np.ndarray | None) -> float:
     """Return the weight that counts as one row.
 
@@ -148,7 +163,8 @@ def unit_weight(weights: np.ndarray | None) -> float:
     """
     if weights is None or not weights.any():
         return 1.0
-    return float(np.average(weights, weights=weights))
+    capped = capped_weights(weights[weights > 0])
+    return float(np.average(capped, weights=capped))
 
 
 def effective_weights(data: Dataset, unit: float | None = None) -> tuple[Dataset, np.ndarray | None]:
@@ -162,4 +178,4 @@ def effective_weights(data: Dataset, unit: float | None = None) -> tuple[Dataset
         has_weight = weights > 0
         data = data.take(has_weight)
         weights = weights[has_weight]
-    return data, np.clip(weights / (unit or unit_weight(weights)), *_WEIGHT_RANGE)
+    return data, np.clip(capped_weights(weights) / (unit or unit_weight(weights)), *_WEIGHT_RANGE)

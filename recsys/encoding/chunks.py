@@ -14,6 +14,7 @@ import pandas as pd
 from recsys.data.catalog import Catalog
 from recsys.data.dataset import Dataset
 from recsys.data.duplicates import entry_hashes, first_equal, recurs_by_chance
+from recsys.data.inputs import capped_weights
 from recsys.data.scale import Scale
 from recsys.data.schema import ITEM, USER, Task
 from recsys.encoding.encoder import Encoder
@@ -71,7 +72,7 @@ class ChunkSummary:
         if not len(data):
             return None
         scale = Scale.of(data.y, data.schema)
-        weight = np.ones(len(data)) if data.weights is None else data.weights
+        weight = np.ones(len(data)) if data.weights is None else capped_weights(data.weights)
         targets, weights = _condensed_targets(data.y, weight, scale)
         catalog = replace(Catalog.learn(data), pairs=np.zeros((0, 2), np.int32)) if data.has_pairs else None
         seconds = data.seconds if data.schema.task is Task.CLICKS else None
@@ -115,7 +116,9 @@ class ChunkEncoder:
     def __call__(self, data: Dataset, number: int) -> tuple[Rows, np.ndarray]:
         """Return the encoded rows of the chunk with this `number`, and a mask of those that are held out."""
         data = _without_weightless_rows(data)
-        weight = None if data.weights is None else np.maximum(data.weights / self.unit_weight, _LEAST_WEIGHT)
+        weight = (
+            None if data.weights is None else np.maximum(capped_weights(data.weights) / self.unit_weight, _LEAST_WEIGHT)
+        )
         rows = replace(self.encoder.encode(data, self.catalog), y=data.y, weight=weight, cold_features=())
         return rows, self._held_out(data, rows, number)
 
