@@ -18,7 +18,7 @@ from recsys.lists.request import Request, context_columns
 from recsys.lists.scorer import PairScorer, RatingScorer, Scorer
 from recsys.models.base import State
 from recsys.models.list_model import ListModel
-from recsys.models.rows import doubt_ids, further_rows, require_both_outcomes, rows_to_predict
+from recsys.models.rows import doubt_ids, further_rows, require_varied_targets, rows_to_predict
 from recsys.models.training_data import IndexedRows, TrainingData
 from recsys.parallel import serial_blas
 
@@ -100,7 +100,7 @@ class Predictor(ListModel[State]):
         if not len(data):
             raise InputError("there are no rows to learn from")
         if is_whole:
-            require_both_outcomes(data.schema, targets)
+            require_varied_targets(data.schema, targets)
         if not self.uses_features and not data.has_pairs:
             raise InputError(
                 f"{type(self).__name__} needs a user and an item column; name them with the user and item "

@@ -19,12 +19,17 @@ from recsys.io.names import find_column
 from recsys.models.training_data import IndexedRows, TrainingData
 
 
-def require_both_outcomes(schema: Schema, targets: np.ndarray) -> None:
-    if schema.task is Task.CLICKS and targets.min() == targets.max():
+def require_varied_targets(schema: Schema, targets: np.ndarray) -> None:
+    """Refuse a target that never varies, since such rows say only who chose what."""
+    if targets.min() < targets.max():
+        return
+    constant = f"the target {schema.roles['target']!r} is {targets[0]:g} in every row"
+    if schema.task is Task.CLICKS:
         raise InputError(
-            f"the target {schema.roles['target']!r} is {targets[0]:g} in every row, but the models need "
-            "both outcomes: add the rows that were shown and not clicked, or use a ranking model such as Recommender"
+            f"{constant}, but the models need both outcomes: add the rows that were shown and not clicked, "
+            "or use a ranking model such as Recommender"
         )
+    raise InputError(f"{constant}, so there is nothing to predict; use a ranking model such as Recommender")
 
 
 def _require_same_padding(training: TrainingData, rows: IndexedRows) -> None:

@@ -18,7 +18,7 @@ from recsys.encoding.encoder import Encoder, EncodingOptions
 from recsys.encoding.leaks import ClickSample, refuse_leaks
 from recsys.encoding.rows import Layout, Rows
 from recsys.errors import InputError
-from recsys.models.rows import require_both_outcomes
+from recsys.models.rows import require_varied_targets
 from recsys.models.training_data import IndexedRows, TrainingData
 from recsys.progress import track
 from recsys.solvers.source import LEAST_TO_HOLD_OUT, InMemory, Source, held_out_count
@@ -129,7 +129,7 @@ def in_chunks(chunks: Chunks, inspect: Inspect, seed: int) -> Problem:
     """Learn the column types and bins from the first chunk, and the ids, values and scale from one pass over all."""
     training, encoder, entries_per_row = chunks.first(partial(_learn_from_first, inspect, None))
     summary = _summarise_chunks(chunks, encoder)
-    require_both_outcomes(training.schema, summary.targets[summary.weights > 0])
+    require_varied_targets(training.schema, summary.targets[summary.weights > 0])
     refuse_leaks(summary.clicks, training.schema)
     unit_weight = summary.squared_weight / float(summary.weights.sum())
     training = replace(training, catalog=summary.catalog, scale=summary.scale, unit_weight=unit_weight)
