@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
+from statistics import fmean, geometric_mean
 from typing import Any
 
 import numpy as np
 
 from recsys.encoding.rows import Rows
-from recsys.progress import track
 from recsys.solvers.epochs import Run, Trace, Validation, optimise, sample
 from recsys.solvers.penalties import Penalties
+from recsys.solvers.penalty_search import search_penalties, untested_penalties
 from recsys.solvers.plan import Plan, Sampling, Solver
 from recsys.solvers.sgd.descent import Descent
 from recsys.solvers.source import Source
@@ -23,8 +25,6 @@ from recsys.solvers.sweeps.draws import Sampler
 StartSolver = Callable[[Any], Solver]  # starts a run, given its penalties or None for MCMC
 PrepareSolver = Callable[[Source, Plan], StartSolver]
 
-_MOST_STEPS = 6  # of one penalty in one direction
-_WORTHWHILE_GAIN = 2e-4  # the share by which a step must lower the loss for the search to go on
 _ENOUGH_HELD_OUT = 2500  # rows; with fewer, the choice is made on several splits
 _MOST_SPLITS = 4
 
@@ -63,46 +63,23 @@ def prepare_solver(source: Source, plan: Plan) -> StartSolver:
     return lambda penalties: start_sweeps(rows, plan, penalties)
 
 
-def search_penalties(attempt: Callable[[Penalties], Run], start: Penalties, steps: Mapping[str, float]) -> Run:
-    """Search each penalty in turn, multiplying or else dividing it by its step while that pays."""
-
-    def walk(best: Run, name: str, step: float) -> Run:
-        for _ in range(_MOST_STEPS):
-            moved: dict[str, Any] = {name: getattr(best.penalties, name) * step}
-            tried = attempt(replace(best.penalties, **moved))
-            is_worthwhile = tried.loss < best.loss - _WORTHWHILE_GAIN * abs(best.loss)
-            if tried.loss < best.loss:
-                best = tried
-            if not is_worthwhile:
-                break
-        return best
-
-    best = attempt(start)
-    for name in track(steps, "choosing penalties", len(steps)):
-        upwards = walk(best, name, steps[name])
-        best = walk(best, name, 1 / steps[name]) if upwards is best else upwards
-    return best
-
-
-def _best_run(
-    start: StartSolver, validation: Validation, on_best: Callable[[Solver, Run], None] = lambda solver, run: None
+def _attempt(
+    start: StartSolver,
+    validation: Validation,
+    penalties: Penalties,
+    on_best: Callable[[Solver, Run], None] = lambda solver, run: None,
 ) -> Run:
-    """Return the run with the best penalties by the validation rows."""
+    """Run the solver once with these penalties, as the validation rows' plan says."""
     plan = validation.plan
-    assert plan.penalties is not None
-
-    def attempt(penalties: Penalties) -> Run:
-        solver = start(penalties)
-        return optimise(
-            solver,
-            penalties,
-            plan.most_epochs if plan.patience else plan.epochs,
-            validation=validation,
-            patience=plan.patience,
-            on_best=lambda run: on_best(solver, run),
-        )
-
-    return search_penalties(attempt, plan.penalties, plan.search_steps)
+    solver = start(penalties)
+    return optimise(
+        solver,
+        penalties,
+        plan.most_epochs if plan.patience else plan.epochs,
+        validation=validation,
+        patience=plan.patience,
+        on_best=lambda run: on_best(solver, run),
+    )
 
 
 def _best_fit(start: StartSolver, validation: Validation) -> Fit:
@@ -118,44 +95,37 @@ def _best_fit(start: StartSolver, validation: Validation) -> Fit:
             best = None  # so that two copies of the parameters are never held
             best, best_loss = Fit.of(solver, run), run.loss
 
-    _best_run(start, validation, keep_if_best)
+    search_penalties(partial(_attempt, start, validation, on_best=keep_if_best), plan, len(validation.rows))
     assert best is not None
     return best
-
-
-def _geometric_mean(values: list[float]) -> float:
-    return float(np.prod(values) ** (1 / len(values)))
-
-
-def _middle(runs: list[Run]) -> Run:
-    """Return the first run, with the geometric means of all the runs' penalties and epochs."""
-    first = runs[0]
-    moved: dict[str, Any] = {}
-    for name in ("factors", "biases", "side"):
-        mean = _geometric_mean([getattr(run.penalties, name) for run in runs])
-        if not np.isclose(mean, getattr(first.penalties, name), atol=0):  # a penalty that was given stays exact
-            moved[name] = mean
-    epochs = round(_geometric_mean([run.epochs for run in runs]))
-    return replace(first, penalties=replace(first.penalties, **moved), epochs=epochs)
 
 
 def _choose(source: Source, plan: Plan, prepare: PrepareSolver) -> Run:
     """Return the penalties and epochs to train with: the plan's, or the best on held-out training rows."""
     assert plan.penalties is not None
-    as_planned = Run(plan.penalties, plan.epochs)
     if not plan.patience and not plan.search_steps:
-        return as_planned
-    # Few held-out rows make a noisy choice, and cost little, so then take the middle of several splits.
-    runs = []
+        return Run(plan.penalties, plan.epochs)
+    # Few held-out rows make a noisy choice, and cost little, so then every attempt is judged on several splits.
+    splits = []
+    held_out_rows = 0
     for number in range(_MOST_SPLITS):
         split = source.hold_out(plan.seed + number)
         if split is None:
             break
         kept, held_out = split
-        runs.append(_best_run(prepare(kept, plan), Validation(held_out, plan)))
-        if len(runs) * len(held_out) >= _ENOUGH_HELD_OUT:
+        splits.append((prepare(kept, plan), Validation(held_out, plan)))
+        held_out_rows += len(held_out)
+        if held_out_rows >= _ENOUGH_HELD_OUT:
             break
-    return _middle(runs) if runs else as_planned
+
+    def attempt(penalties: Penalties) -> Run:
+        runs = [_attempt(start, validation, penalties) for start, validation in splits]
+        epochs = round(geometric_mean(run.epochs for run in runs))
+        return replace(runs[0], epochs=epochs, loss=fmean(run.loss for run in runs))
+
+    if not splits:
+        return Run(untested_penalties(plan), plan.epochs)
+    return search_penalties(attempt, plan, held_out_rows)
 
 
 def train(source: Source, plan: Plan, validation_rows: Rows | None, prepare: PrepareSolver = prepare_solver) -> Fit:
