@@ -18,6 +18,7 @@ from recsys.encoding.rows import Rows
 from recsys.errors import InputError
 from recsys.models.factor.cold_start import with_cold_start
 from recsys.models.factor.problem import Problem
+from recsys.models.factor.safeguards import loss_on, require_progress, with_capped_tails
 from recsys.models.factor.state import FactorState
 from recsys.models.factor.time_effects import prepare_solver_with_time
 from recsys.models.training_data import IndexedRows, TrainingData
@@ -58,7 +59,10 @@ def trained(problem: Problem, plan: Plan, validation: Any = None) -> FactorState
     validation_rows = None if validation is None else _encode_validation(validation, problem)
     source = problem.source()
     prepare = prepare_solver_with_time if problem.encoder.options.times else prepare_solver
+    plan = with_capped_tails(plan, problem, source)
     fit = train(source, plan, validation_rows, prepare)
+    if plan.solver == "sgd":
+        require_progress(fit, plan, problem, source)
     if plan.layout.blocks and (plan.history or plan.solver == "mcmc"):
         fit = replace(fit, model=fit.model.map(lambda member: with_cold_start(member, source, plan)))
     return _state_of(fit, problem, plan.solver)
@@ -99,9 +103,12 @@ def continued(
     penalties = state.penalties if keep_penalties else plan.penalties
     assert penalties is not None and state.adagrad is not None
 
-    solver = problem.source().descents(plan)(penalties)
+    source = problem.source()
+    solver = source.descents(plan)(penalties)
     solver.resume(state.parameters, state.adagrad, _new_places(state, training, encoder))
+    earlier_loss = loss_on(source, solver.current(), plan)
     fit = Fit.of(solver, optimise(solver, penalties, epochs))
+    require_progress(fit, plan, problem, source, earlier_loss)
     return _state_of(replace(fit, epochs=state.epochs + epochs), problem, plan.solver)
 
 

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import NormalDist
 
 import numpy as np
 
 from recsys.kernels.latent import mixture_below
 from recsys.parallel import spans
-from recsys.storage.record import Contents, Record
+from recsys.solvers.state.tails import Caps
+from recsys.storage.record import Contents, Record, within
 
 _ROW_MULTIPLE = 128  # rows are padded to whole SIMD loops, so that a row's rounding does not depend on its place
 _MOST_LOG_ODDS = 30
@@ -45,11 +46,19 @@ class Link:
     levels: np.ndarray = field(default_factory=lambda: np.zeros(0))
     noise: np.ndarray = field(default_factory=lambda: np.ones(1, np.float32))  # (draws,) variances
     cuts: np.ndarray = field(default_factory=lambda: np.zeros((1, 0), np.float32))  # (draws, levels - 1)
+    caps: Caps | None = None  # on the targets that are learned from; `centre` adds back what they take off the mean
 
     def internal(self, y: np.ndarray) -> np.ndarray:
         """Return targets in the units of scores, as float32."""
-        centred = np.subtract(y, self.centre, dtype=np.float64)
+        if self.caps is None:
+            centred = np.subtract(y, self.centre, dtype=np.float64)
+        else:
+            centred = np.clip(y, self.caps.low, self.caps.high) - self.caps.mean
         return np.divide(centred, self.spread, out=np.empty(y.shape, np.float32))
+
+    def capped(self, caps: Caps) -> Link:
+        """Return the Gaussian link that learns from targets within these caps."""
+        return replace(self, spread=caps.spread, caps=caps)
 
     def nearest_level(self, y: np.ndarray) -> np.ndarray:
         """Return the number of the level that is nearest to each target."""
@@ -110,7 +119,8 @@ class Link:
 
     def contents(self) -> Contents:
         names = ("kind", "centre", "spread", "levels", "noise", "cuts")
-        return {name: getattr(self, name) for name in names}
+        contents = {name: getattr(self, name) for name in names}
+        return contents if self.caps is None else contents | within("caps", self.caps.contents())
 
     @classmethod
     def read(cls, record: Record, draws: int) -> Link:
@@ -127,6 +137,7 @@ class Link:
             levels=levels,
             noise=noise,
             cuts=record.array("cuts", np.float32, (draws, max(len(levels) - 1, 0))),
+            caps=Caps.read(record.part("caps")) if "caps" in record else None,
         )
 
 
