@@ -18,10 +18,11 @@ from recsys.studies.runner import RunOptions, run_study
 from recsys.studies.variants import ablated, under_each_solver, with_and_without_features
 
 USUAL_MODELS = ("baseline", "user-knn", "mf", "fm")
+SPARSITY_MODELS = (*USUAL_MODELS, "user-knn-textbook")  # which shows what sparse data does to an undamped model
 
 
-def _given_or_usual(models: Any, data: Dataset) -> list[ModelSpec]:
-    return suited_specs(USUAL_MODELS, data) if models is None else model_specs(models)
+def _given_or_usual(models: Any, data: Dataset, usual: Sequence[str] = USUAL_MODELS) -> list[ModelSpec]:
+    return suited_specs(usual, data) if models is None else model_specs(models)
 
 
 def sparsity(
@@ -47,7 +48,7 @@ def sparsity(
 
     Args:
         data: Ratings or clicks with users and items: a Dataset, a table or a file.
-        models: As for `recsys.compare`; by default "baseline", "user-knn", "mf" and "fm".
+        models: As for `recsys.compare`; by default "baseline", "user-knn", "mf", "fm" and "user-knn-textbook".
         densities: Training pairs ÷ (users × items), such as 0.01 or "1%"; by default six, up to the highest possible.
         user_counts, item_counts: Smaller numbers of users and of items to try, each at every density.
         block: Study only this many of the most active (users, items).
@@ -78,7 +79,7 @@ def sparsity(
     design = Sparsity(
         data, densities=densities, user_counts=user_counts, item_counts=item_counts, test_size=test_size, seed=seed
     )
-    specs = with_and_without_features(_given_or_usual(models, data), data, undeclared=False)
+    specs = with_and_without_features(_given_or_usual(models, data, SPARSITY_MODELS), data, undeclared=False)
     settings = {"test_size": test_size, "fewest_users_and_items": design.core_size}
     return run_study("sparsity", data, design, specs, settings, options)
 
@@ -103,7 +104,7 @@ def cold_start(
     as `NAME-ids`.
 
     Args:
-        data, models: As for `sparsity`.
+        data, models: As for `sparsity`, but the default models leave out "user-knn-textbook".
         new: Which are new: any of "users", "items" and "both".
         known: The numbers of each new user's or item's ratings to train on.
         cohort: The new ones, as a share of the users or items that have enough ratings.

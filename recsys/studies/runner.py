@@ -32,7 +32,7 @@ from recsys.version import __version__
 
 # The latest release to change what a cell computes. It is part of every key, so raise it with any such change:
 # a resumed study then runs its stored cells again, instead of mixing them with new ones.
-_RESULTS_SINCE = "0.1.0"
+_RESULTS_SINCE = "0.2.0"
 _KEY_DIGITS = 20
 _BYTES_PER_CELL = 4000  # at least, for its entry in the manifest and its result
 

@@ -9,6 +9,7 @@ import pytest
 import recsys
 from recsys import studies
 from recsys.studies import runner
+from recsys.studies.cells import run_cell
 
 STORED = Path(__file__).parent / "format-1"
 
@@ -44,19 +45,15 @@ def test_it_opens(kind):
 
 
 @pytest.mark.parametrize("kind", CALLS)
-def test_it_resumes_without_running_a_cell(kind, tmp_path, monkeypatch):
-    monkeypatch.setattr(runner, "run_cell", lambda setup, cell: pytest.fail(f"{cell} ran again"))
+def test_resuming_it_runs_every_cell_again(kind, tmp_path, monkeypatch):
+    """The models have changed since, so its cells must not be mixed with new ones."""
+    ran = []
+    monkeypatch.setattr(runner, "run_cell", lambda setup, cell: ran.append(cell.key) or run_cell(setup, cell))
     folder = shutil.copytree(STORED / kind, tmp_path / kind)
+    stored = {path.stem for path in folder.glob("cells/*.json")}
     study = CALLS[kind](repeats=1, jobs=1, out=folder)
-    pd.testing.assert_frame_equal(study.results, stored_results(kind), check_dtype=False)
+    assert len(ran) == len(stored)
+    assert stored.isdisjoint(ran)
+    assert study.failures.empty
+    assert set(study.results) >= set(stored_results(kind))
     assert len(list(folder.glob("*.png"))) == 1
-
-
-@pytest.mark.parametrize("kind", CALLS)
-def test_its_cells_are_what_would_be_computed_now(kind):
-    """If this fails, resuming would mix old results with new ones: raise `runner._RESULTS_SINCE`."""
-    stored = stored_results(kind)
-    results = CALLS[kind](repeats=1, jobs=1).results
-    assert list(results) == list(stored)
-    untimed = [name for name in stored if not name.endswith("seconds")]
-    pd.testing.assert_frame_equal(results[untimed], stored[untimed], check_dtype=False, rtol=0.01)
