@@ -6,6 +6,7 @@ import pytest
 
 import recsys
 from recsys import Baseline, ItemKNN, UserKNN
+from recsys.models.names import build
 
 PLAIN = {"shrinkage": 0}
 
@@ -154,8 +155,22 @@ def test_one_five_star_rating_does_not_crowd_out_the_rest(model):
 def test_fold_in_equals_refitting(ratings):
     train, test = ratings
     more = test.frame.assign(user=np.where(test.frame["user"] < 5, test.frame["user"] + 900, test.frame["user"]))
-    refitted = UserKNN().fit(pd.concat([train.frame, more]))
-    np.testing.assert_allclose(UserKNN().fit(train).fold_in(more).predict(train), refitted.predict(train), atol=1e-6)
+    refitted = UserKNN(center="mean").fit(pd.concat([train.frame, more]))
+    folded = UserKNN(center="mean").fit(train).fold_in(more)
+    np.testing.assert_allclose(folded.predict(train), refitted.predict(train), atol=1e-6)
+
+
+def test_the_default_keeps_pearson_similarity(ratings):
+    default, on_means = (model.fit(ratings[0]).explain(7, 5)[1:] for model in (UserKNN(), UserKNN(center="mean")))
+    assert len(default) > 1
+    pd.testing.assert_frame_equal(default[["user", "similarity"]], on_means[["user", "similarity"]])
+
+
+def test_the_textbook_form_by_name(ratings):
+    train, test = ratings
+    expected = UserKNN(center="mean", shrinkage=0).fit(train).predict(test)
+    for model in (UserKNN.textbook(), build("user-knn-textbook"), UserKNN(shrinkage=0)):
+        np.testing.assert_array_equal(model.fit(train).predict(test), expected)
 
 
 def test_baselines():

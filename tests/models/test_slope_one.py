@@ -51,20 +51,20 @@ def formula(frame, weighted):
 
 @both_variants
 def test_predictions_follow_the_formula(frame, weighted):
-    predictions = SlopeOne(weighted=weighted).fit(frame).predict(every_pair(frame), point="raw")
+    predictions = SlopeOne.textbook(weighted=weighted).fit(frame).predict(every_pair(frame), point="raw")
     np.testing.assert_allclose(predictions, formula(frame, weighted).ravel(), atol=1e-5)
 
 
 @both_variants
 def test_the_example_of_the_paper(weighted):
     """Figure 1: A rates J 0.5 above I, and B gives I a 2, so B gives J 2.5."""
-    model = SlopeOne(weighted=weighted).fit(table(("A", "I", 1), ("A", "J", 1.5), ("B", "I", 2)))
+    model = SlopeOne.textbook(weighted=weighted).fit(table(("A", "I", 1), ("A", "J", 1.5), ("B", "I", 2)))
     assert model.predict({"user": "B", "item": "J"}, point="raw").tolist() == [2.5]
 
 
 def test_votes_are_weighed_by_the_users_behind_them():
     rows = table((1, "a", 5), (1, "b", 3), (1, "c", 2), (2, "a", 3), (2, "b", 4), (3, "b", 2), (3, "c", 5))
-    model = SlopeOne().fit(rows)
+    model = SlopeOne.textbook().fit(rows)
     assert model.predict({"user": 3, "item": "a"})[0] == pytest.approx((2 * (2 + 0.5) + 1 * (5 + 3)) / 3)
     votes = model.explain(3, "a")[["item", "rating", "deviation", "users"]][1:]
     assert votes.to_numpy().tolist() == [["b", 2, 0.5, 2], ["c", 5, 3, 1]]
@@ -72,7 +72,7 @@ def test_votes_are_weighed_by_the_users_behind_them():
 
 @both_variants
 def test_without_votes_the_prediction_is_a_mean(weighted):
-    model = SlopeOne(weighted=weighted).fit(table((1, "a", 5), (1, "b", 2), (2, "c", 1), (2, "c", 3)))
+    model = SlopeOne.textbook(weighted=weighted).fit(table((1, "a", 5), (1, "b", 2), (2, "c", 1), (2, "c", 3)))
     asked = {"user": [1, 1, 9, 9, 2], "item": ["c", "new", "a", "new", "a"]}
     assert model.predict(asked).tolist() == [3.5, 3.5, 5, 3, 2]
 
@@ -115,7 +115,7 @@ def test_unequal_weights_are_refused(frame):
 def test_too_many_items_are_refused(monkeypatch):
     monkeypatch.setattr("recsys.limits.memory_limit", lambda: 10**9)
     with pytest.raises(InputError, match=r"SlopeOne on 20,000 items needs 3\.2 GB"):
-        SlopeOne().fit({"user": 1, "item": np.arange(20_000), "rating": 3})
+        SlopeOne().fit({"user": 1, "item": np.arange(20_000), "rating": np.arange(20_000) % 5})
 
 
 def test_the_unweighted_variant_equals_surprise(frame):
@@ -125,4 +125,4 @@ def test_the_unweighted_variant_equals_surprise(frame):
     theirs = surprise.SlopeOne().fit(surprise.Dataset.load_from_df(stars, surprise.Reader()).build_full_trainset())
     pairs = every_pair(stars)
     expected = [theirs.predict(user, item).est for user, item in pairs.to_numpy()]
-    np.testing.assert_allclose(SlopeOne(weighted=False).fit(stars).predict(pairs), expected, atol=1e-6)
+    np.testing.assert_allclose(SlopeOne.textbook(weighted=False).fit(stars).predict(pairs), expected, atol=1e-6)
