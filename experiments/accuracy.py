@@ -27,10 +27,13 @@ def progression():
         "fit_seconds": "fit",
         "predict_seconds": "predict",
     }
-    for name, (train, test) in (("100k", splits.ml_100k()), ("1m", splits.ml_1m())):
-        table = compare(train, test=test)
-        if name == "1m":
-            table = pd.concat([table, compare(train, BEST_1M, test=test)])
+    tables = {
+        "100k": (splits.ml_100k(), [None]),
+        "1m": (splits.ml_1m(), [None, BEST_1M]),
+        "1m-times": (splits.ml_1m(times=True), ["fm-als", "fm-mcmc", BEST_1M]),
+    }
+    for name, ((train, test), models) in tables.items():
+        table = pd.concat(compare(train, each, test=test) for each in models)
         seconds = {column: table[column].map("{:.2f} s".format) for column in ("fit_seconds", "predict_seconds")}
         common.publish(f"compare-{name}", table.assign(**seconds)[["model", *names]].rename(columns=names))
 
@@ -44,10 +47,8 @@ def folds():
 
 def other_sets():
     sets = {name: recsys.load(name) for name in ("ml-latest-small", "ml-1m-recent")}
-    sets["DePaulMovie"] = recsys.load(splits.path("depaulmovie"))
-    sets["DePaulMovie, with context"] = recsys.load(
-        splits.path("depaulmovie"), context=["Time", "Location", "Companion"]
-    )
+    sets["DePaulMovie"] = splits.depaul(context=False)
+    sets["DePaulMovie, with context"] = splits.depaul()
     table = pd.DataFrame(
         {
             name: compare(data, folds=5 if len(data) < 10_000 else None).set_index("model")["rmse"]
@@ -55,6 +56,25 @@ def other_sets():
         }
     )
     common.publish("other-sets", table.reset_index(names="RMSE"))
+
+
+def convergence():
+    """The default chain beside one ten times as long, and how well two default chains agree."""
+    sets = {
+        "100K": splits.ml_100k(),
+        "1M": splits.ml_1m(),
+        "ml-latest-small": recsys.load("ml-latest-small").split(),
+        "ml-1m-recent": recsys.load("ml-1m-recent").split(),
+        "DePaulMovie, with context": splits.depaul().split(),
+    }
+    rows = []
+    for name, (train, test) in sets.items():
+        model = FM().fit(train)
+        r_hat = FM(chains=2).fit(train).diagnostics(test.take(np.arange(1000)))["r_hat"]
+        row = {"data": name, "burn-in": model.chosen_["burn_in"], "default": evaluate(model, test)["rmse"]}
+        row["ten times as long"] = error(FM(epochs=10 * model.chosen_["epochs"]), train, test)
+        rows.append(row | {f"R-hat, {quantity}": f"{value:.2f}" for quantity, value in r_hat.items()})
+    common.publish("convergence", rows)
 
 
 def time():
@@ -130,8 +150,8 @@ def uncertainty():
         facts["Default 1M model: file size, and draws kept"] = (
             f"{Path(folder, 'model').stat().st_size / 1e6:.0f} MB, {model.chosen_['draws']}"
         )
-    facts["Its RMSE, less that of keeping all 170 draws"] = (
-        f"{rmse(test.y, model.predict(test)) - error(FM(draws=170), train, test):.4f}"
+    facts["Its RMSE, less that of keeping every draw"] = (
+        f"{rmse(test.y, model.predict(test)) - error(FM(draws=200), train, test):.4f}"
     )
     users = np.arange(1, 6041, 20)
     lists, exact = (
@@ -163,4 +183,5 @@ def clicks():
 
 
 if __name__ == "__main__":
-    common.main({f.__name__: f for f in (progression, folds, other_sets, time, sparse, cold, uncertainty, clicks)})
+    parts = progression, folds, other_sets, convergence, time, sparse, cold, uncertainty, clicks
+    common.main({part.__name__: part for part in parts})

@@ -21,9 +21,9 @@ def ml_100k(fold="u1"):
     return recsys.load("ml-100k").fold(fold)
 
 
-def ml_1m():
-    """Every tenth row tests. The time column, which not every copy has, is left out."""
-    data = recsys.load("ml-1m", time=False)
+def ml_1m(*, times=False):
+    """Every tenth row tests."""
+    data = recsys.load("ml-1m", time=None if times else False)
     return _by_mask(data, np.arange(len(data)) % 10 == 0)
 
 
@@ -36,6 +36,15 @@ def cold(role):
 def frappe():
     """The published validation file trains, so the figures are not comparable with papers'."""
     return tuple(recsys.load(path(f"frappe-libfm/frappe.{part}.libfm")) for part in ("validation", "test"))
+
+
+def full_frappe():
+    """The training file has the published positives, and negatives drawn again by the same rule."""
+    return tuple(recsys.load(path(f"frappe-libfm/frappe.{part}")) for part in ("train-rebuilt.libfm.gz", "test.libfm"))
+
+
+def depaul(*, context=True):
+    return recsys.load(path("depaulmovie"), context=["Time", "Location", "Companion"] if context else None)
 
 
 def avazu():
