@@ -11,8 +11,11 @@ from recsys.solvers.penalties import HISTORY
 from recsys.solvers.priors.columns import History, Regressors, SideFeatures
 from recsys.solvers.priors.precision import CHUNK_FEATURES, GroupPrecision, pack
 
-_INITIAL_PENALTY = 10.0
-_INITIAL_PENALTIES = {HISTORY: 2.0}
+# Penalties start near where they usually end. They stay there until the entities have forgotten their random start,
+# which no feature explains.
+_INITIAL_PENALTY = 3.0
+_INITIAL_PENALTIES = {HISTORY: 0.7}
+_DRAWS_AT_INITIAL_PENALTIES = 8
 # The gamma prior of a group's penalty. A lower rate mutes noise better, but also real columns of thin data.
 _PENALTY_SHAPE = 0.5
 _PENALTY_RATE = 0.2
@@ -48,6 +51,7 @@ class Regression:
         self.effect = aligned(sum(self.groups.values()), precision.width + LANES)
         self.mean = aligned(len(weight), precision.width + LANES)
         self.penalty = np.array([_INITIAL_PENALTIES.get(group, _INITIAL_PENALTY) for group in self.groups])
+        self._draws = 0
 
     @property
     def cost(self) -> int:
@@ -65,10 +69,28 @@ class Regression:
             regressors.regress(self.weight, penalty[own], noise[own], self.effect[own], residual, correlation)
             start = own.stop
         if rng:
-            if HISTORY in self.groups:
-                self._stretch_history(w, V, residual, rng)
-            self._draw_precisions(residual, rng)
+            self._draw_priors(w, V, residual, rng)
         self.mean = _subtract_from(w, V, residual)
+
+    def _draw_priors(self, w: Array, V: Array, residual: Array, rng: np.random.Generator) -> None:
+        """Draw the entities' precision, then each group's multiple of it."""
+        self._draws += 1
+        learns_penalties = self._draws > _DRAWS_AT_INITIAL_PENALTIES
+        if learns_penalties and HISTORY in self.groups:
+            self._stretch_history(w, V, residual, rng)
+
+        precision = self.precision
+        entities = float(self.weight.sum())
+        sizes = np.array(list(self.groups.values()))
+        group_effects = np.split(self.effect, offsets(sizes)[1:-1])
+        group_scatters = np.array([precision.scatter(effects) for effects in group_effects])
+        own_scatter = precision.scatter(residual, self.weight)
+        scatter = own_scatter + (self.penalty[:, None, None] * group_scatters).sum(0)
+        precision.draw(scatter, entities + len(self.effect), rng)
+        if learns_penalties:
+            rate = _PENALTY_RATE + (group_scatters * precision.matrix).sum((1, 2)) / 2
+            self.penalty = rng.gamma(_PENALTY_SHAPE + sizes * (precision.rank + 1) / 2) / rate
+            self._stretch_precision(own_scatter, entities, rng)
 
     def _stretch_history(self, w: Array, V: Array, residual: Array, rng: np.random.Generator) -> None:
         """Draw one factor for all the history's effects, and change their penalty to match.
@@ -98,21 +120,6 @@ class Regression:
             self.effect[self.side.count :] *= np.float32(factor)
             of_history *= np.float32(factor - 1)
             residual -= of_history
-
-    def _draw_precisions(self, residual: Array, rng: np.random.Generator) -> None:
-        """Draw the entities' precision, then each group's multiple of it."""
-        precision = self.precision
-        entities = float(self.weight.sum())
-        sizes = np.array(list(self.groups.values()))
-        group_effects = np.split(self.effect, offsets(sizes)[1:-1])
-        group_scatters = np.array([precision.scatter(effects) for effects in group_effects])
-        own_scatter = precision.scatter(residual, self.weight)
-        scatter = own_scatter + (self.penalty[:, None, None] * group_scatters).sum(0)
-        precision.draw(scatter, entities + len(self.effect), rng)
-
-        rate = _PENALTY_RATE + (group_scatters * precision.matrix).sum((1, 2)) / 2
-        self.penalty = rng.gamma(_PENALTY_SHAPE + sizes * (precision.rank + 1) / 2) / rate
-        self._stretch_precision(own_scatter, entities, rng)
 
     def _stretch_precision(self, own_scatter: Array, entities: float, rng: np.random.Generator) -> None:
         """Draw one factor for the entities' precision, while that of the effects stays as it is.
