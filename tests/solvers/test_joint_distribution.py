@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 from recsys import FM, Dataset
-from recsys.solvers.priors import regression
+from recsys.solvers.priors import regression, variances
 from recsys.solvers.priors.precision import pack
 from recsys.solvers.sweeps import chain as sweeps
 from recsys.solvers.sweeps import cuts, likelihoods, sessions, user_scales
@@ -28,6 +28,8 @@ FIRMER = [
     (likelihoods, "_PRIOR_SQUARED_ERROR", 8.0),
     (regression, "_PENALTY_SHAPE", 2.0),
     (regression, "_PENALTY_RATE", 1.0),
+    (variances, "_MOST_GROWTH", 2.0),
+    (variances, "_MOST_SHRINKAGE", 2.0),
     (sessions, "_PENALTY_RATE", 0.1),
     (user_scales, "_USUAL_SHAPE", 2.0),
 ]
@@ -71,21 +73,35 @@ def squared_length(packed, precision):
     return ((values @ precision.matrix) * values).sum()
 
 
+class BetweenWalls:
+    """The prior of a learned variance."""
+
+    @staticmethod
+    def cdf(values, low, high):
+        grid = np.geomspace(low[0] / 100, high[0] * 100, 5000)
+        below = np.cumsum(np.exp(-grid / high[0] - low[0] / grid))
+        return np.interp(values, grid, below / below[-1])
+
+
+def of_precision(name, precision):
+    trace = precision.scale @ precision.matrix.diagonal()
+    yield f"{name}: precision", trace, stats.chi2, (precision.degrees_of_freedom * len(precision.matrix),)
+    if precision.learns_variance:
+        for part, variance in (("factors", precision.factor_variance), ("bias", precision.bias_variance)):
+            yield f"{name}: variance of {part}", variance.values[-1], BetweenWalls, (variance.low, variance.high)
+
+
 def statistics(chain):
     """Yield each statistic's name, its value, and its distribution under the prior with that one's arguments."""
     yield "intercept", chain.w0, stats.norm, (0, sweeps._INTERCEPT_PRECISION**-0.5)
     packed = pack(chain.w, chain.V)
     size = chain.terms.rank + 1
 
-    def of_precision(name, precision):
-        trace = precision.scale @ precision.matrix.diagonal()
-        return f"{name}: precision", trace, stats.chi2, (precision.degrees_of_freedom * size,)
-
     for name, prior in zip(("user", "item"), chain.block_priors, strict=True):
         warm = prior.warm
         departures = packed[prior.slots] - warm.mean
         yield f"{name}: entities", squared_length(departures, warm.precision), stats.chi2, (len(departures) * size,)
-        yield of_precision(name, warm.precision)
+        yield from of_precision(name, warm.precision)
         effects = np.split(warm.effect, np.cumsum(list(warm.groups.values()))[:-1])
         gamma = regression._PENALTY_SHAPE, 0, 1 / regression._PENALTY_RATE
         for group, effect, penalty in zip(warm.groups, effects, warm.penalty, strict=True):
@@ -96,7 +112,7 @@ def statistics(chain):
     (precision,) = chain.field_prior.precisions
     departures = packed[chain.block_priors[-1].slots.stop :] - chain.field_prior.mean
     yield "context: values", squared_length(departures, precision), stats.chi2, (len(departures) * size,)
-    yield of_precision("context", precision)
+    yield from of_precision("context", precision)
 
     for scale in chain.sessions:
         yield "sessions: penalty", scale.penalty, stats.expon, (0, 1 / sessions._PENALTY_RATE)

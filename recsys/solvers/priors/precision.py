@@ -8,15 +8,13 @@ import numpy as np
 from recsys.kernels.jit import LANES, Array, aligned, padded
 from recsys.parallel import spans
 from recsys.solvers.penalties import Penalties
+from recsys.solvers.priors.variances import Variances
 from recsys.solvers.rng import normals
 
 CHUNK_FEATURES = 1 << 12  # handled at a time, to keep temporary arrays small
 
 _BIAS_VARIANCE = 0.1  # at the start
-_VAGUE_STRENGTH = 2  # the degrees of freedom beyond the rank, if the variance is learned
-_MOST_GROWTH = 30  # a learned variance is log-uniform, up to about this many times its first value
-_MOST_SHRINKAGE = 1000
-_JITTER = 1e-5  # keeps a scatter matrix positive definite despite rounding
+_VAGUE_STRENGTH = 2  # in features, if the variances are learned
 
 
 def pack(w: Array, V: Array) -> Array:
@@ -36,25 +34,37 @@ class GroupPrecision:
         padded: (width + 1, width + 1), the same as the kernels take it.
     """
 
-    def __init__(self, rank: int, variance: float = 1.0, strength: float | None = None) -> None:
+    def __init__(
+        self, rank: int, variance: float = 1.0, strength: float | None = None, *, places: Array | None = None
+    ) -> None:
         """The hyperprior expects independent factors of this `variance`, and counts as `strength` features.
 
-        With no `strength` it counts as hardly any, and the variance is learned as well.
+        With no `strength` it counts as hardly any, and its variances are learned: one for the bias, and one for each
+        row of `places`. That says where in a row of `V` the factors lie, if they are not simply the first.
         """
+        places = np.arange(rank)[None] if places is None else places
         self.rank = rank
-        self.width = padded(rank)
-        self.learns_variance = strength is None
-        self.degrees_of_freedom = rank + (strength or _VAGUE_STRENGTH)
-        self.columns = np.array([*range(rank), self.width])  # those of a packed row that are not padding
+        self.width = padded(int(places.max(initial=-1)) + 1)
+        self.columns = np.array([*places.flat, self.width])  # those of a packed row that are not padding
         self._entries = np.ix_(self.columns, self.columns)
-        self.initial_variance = np.array([variance] * rank + [_BIAS_VARIANCE])
-        self.expected_variance = self.initial_variance.copy()
-        self.set(np.diag(1 / self.expected_variance))
+        self._sharing = places.shape[1]  # the number of factors that have one variance
+        self.factor_variance = Variances(len(places) if rank else 0, variance)
+        self.bias_variance = Variances(1, _BIAS_VARIANCE)
+        self.learns_variance = strength is None
+        if strength is None:
+            # The covariance has the expected variances as its mean, whatever the rank.
+            self.degrees_of_freedom = float(rank + 2 + _VAGUE_STRENGTH)
+            self._scale_multiple = float(_VAGUE_STRENGTH)
+        else:
+            # The precision has their inverses as its mean.
+            self.degrees_of_freedom = self._scale_multiple = rank + strength
+        self.set(np.diag(self._scale_multiple / self.scale))
 
     @property
     def scale(self) -> Array:
         """The diagonal of the inverse of the Wishart's scale matrix."""
-        return self.expected_variance * self.degrees_of_freedom
+        variances = np.concatenate([self.factor_variance.values.repeat(self._sharing), self.bias_variance.values])
+        return self._scale_multiple * variances
 
     def set(self, matrix: Array) -> None:
         self.matrix = matrix
@@ -71,41 +81,35 @@ class GroupPrecision:
         total = np.zeros((packed.shape[1], packed.shape[1]))
         for span in spans(len(packed), CHUNK_FEATURES):
             rows = packed[span] if weight is None else packed[span] * np.sqrt(weight[span, None])
+            rows = rows.astype(np.float64)  # rounding must not make the sum indefinite
             total += rows.T @ rows
         return total[self._entries]
 
     def draw(self, scatter: Array, count: float, rng: np.random.Generator) -> None:
         """Draw the matrix from its posterior, given the scatter of `count` departures from the prior mean."""
         size = self.rank + 1
-        scale = scatter + np.diag(self.expected_variance * self.degrees_of_freedom + _JITTER * np.diag(scatter))
+        scale = scatter + np.diag(self.scale)
         # Bartlett's decomposition of a Wishart draw.
         root = np.tril(rng.standard_normal((size, size)), -1)
         np.fill_diagonal(root, np.sqrt(rng.chisquare(self.degrees_of_freedom + count - np.arange(size))))
         factor = np.linalg.solve(np.linalg.cholesky(scale).T, root)
         self.set(factor @ factor.T)
-        if not self.learns_variance:
-            return
+        if self.learns_variance:
+            self._draw_variances(rng)
+
+    def _draw_variances(self, rng: np.random.Generator) -> None:
+        """Draw the variances that the hyperprior expects, given the matrix."""
+        shape = self.degrees_of_freedom / 2
+        rates = self._scale_multiple * self.matrix.diagonal() / 2
         if self.rank:
-            self._draw_variance(slice(self.rank), rng)
-        self._draw_variance(slice(self.rank, size), rng)
-
-    def _draw_variance(self, shared_by: slice, rng: np.random.Generator) -> None:
-        """Draw the one variance that the hyperprior expects of all the factors, or of the bias."""
-        rates = self.degrees_of_freedom * np.diag(self.matrix)[shared_by] / 2
-        initial = self.initial_variance[shared_by][0]
-        variance = rng.gamma(self.degrees_of_freedom * len(rates) / 2) / (1 / (_MOST_GROWTH * initial) + rates.sum())
-        self.expected_variance[shared_by] = max(variance, initial / _MOST_SHRINKAGE)
-
-    @property
-    def scale_penalty(self) -> Array:
-        """How hard the hyperprior resists a factor on the biases, and one on the pair terms."""
-        ratio = self.expected_variance / (_MOST_GROWTH * self.initial_variance)
-        return np.array([2 * ratio[-1], ratio[:-1].max(initial=0)])
+            self.factor_variance.draw(shape * self._sharing, rates[:-1].reshape(-1, self._sharing).sum(axis=1), rng)
+        self.bias_variance.draw(shape, rates[-1:], rng)
 
     def rescale(self, factors: Array) -> None:
-        """Follow packed parameters that have been multiplied by `factors`."""
-        factors = factors[self.columns]
-        self.expected_variance *= factors**2
+        """Follow packed parameters whose vectors have been multiplied by one of `factors`, and biases by another."""
+        factors = factors[self.columns].astype(np.float64)
+        self.factor_variance.values *= factors[0] ** 2
+        self.bias_variance.values *= factors[-1] ** 2
         self.set(self.matrix / np.outer(factors, factors))
 
     def noise(self, count: int, rng: np.random.Generator) -> Array:

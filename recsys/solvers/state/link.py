@@ -47,6 +47,7 @@ class Link:
     noise: np.ndarray = field(default_factory=lambda: np.ones(1, np.float32))  # (draws,) variances
     cuts: np.ndarray = field(default_factory=lambda: np.zeros((1, 0), np.float32))  # (draws, levels - 1)
     caps: Caps | None = None  # on the targets that are learned from; `centre` adds back what they take off the mean
+    click_rate: float = 0.5  # of the training rows; only training needs it, so it is not saved
 
     def internal(self, y: np.ndarray) -> np.ndarray:
         """Return targets in the units of scores, as float32."""
@@ -169,4 +170,4 @@ def link_for(kind: str, levels: np.ndarray | None, y: np.ndarray, weight: np.nda
     if kind == "ordinal":
         assert levels is not None
         return _ordinal_link(levels, y, weight)
-    return Link(kind)
+    return Link(kind, click_rate=float(np.average(y, weights=weight)))

@@ -21,7 +21,7 @@ from recsys.solvers.plan import EpochRecord, Plan
 from recsys.solvers.priors.blocks import BlockPrior, update_block_priors
 from recsys.solvers.priors.columns import History
 from recsys.solvers.priors.fields import FieldPrior
-from recsys.solvers.priors.precision import GroupPrecision, pack
+from recsys.solvers.priors.precision import GroupPrecision
 from recsys.solvers.rng import key, normals
 from recsys.solvers.state.link import Link
 from recsys.solvers.state.offsets import Offset
@@ -32,6 +32,7 @@ from recsys.solvers.state.user_scales import UserScales
 from recsys.solvers.sweeps.feature_sets import TO_THE_MEAN, Move
 from recsys.solvers.sweeps.likelihoods import LIKELIHOODS, LinkStep
 from recsys.solvers.sweeps.partition import ChainState, Partition
+from recsys.solvers.sweeps.rescaling import Rescaling, next_rescaling
 from recsys.solvers.sweeps.sessions import SessionBiases
 from recsys.solvers.sweeps.user_scales import ScaleDraws
 
@@ -42,6 +43,7 @@ Result = TypeVar("Result")
 _OVER_RELAXATION = -0.85
 _EFFECTS_OVER_RELAXATION = -0.95  # of the side features and the history
 _PLAIN_SWEEPS = 4  # come first: far from the posterior, the bolder moves would overshoot
+_RESCALING_INTERVAL = 2  # sweeps; the move scores the rows twice
 
 _PAIR_DEVIATION = {"gaussian": 0.15, "ordinal": 0.2, "binary": 0.2}  # expected of a row's only pair term
 _INTERCEPT_PRECISION = 0.01
@@ -49,9 +51,6 @@ _INTERCEPT_PRECISION = 0.01
 # it cannot outweigh a small block. It counts as a share of the block's entities, within limits.
 _HYPERPRIOR_SHARE = 1 / 8
 _HYPERPRIOR_LIMITS = (70, 300)
-
-_RESCALING_DAMPING = 1e-4
-_LONGEST_RESCALING_STEP = 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -178,11 +177,6 @@ class Sweeps:
         """Return a key for a task's random numbers, or None for ALS."""
         return key(self.rng) if self.rng else None
 
-    def _total(self, step: Callable[[Partition, ChainState], Array], link: Link | None = None) -> Array:
-        """Return the sum of a step's results over the partitions, at the present state."""
-        state = self._state(link)
-        return np.sum(list(self._run(step, [(partition, state) for partition in self.partitions])), axis=0)
-
     # A sweep
 
     def epoch(self) -> EpochRecord:
@@ -197,8 +191,9 @@ class Sweeps:
     def _row_step(self) -> float:
         """Given the features' parameters, update all else that the rows depend on. Return the loss."""
         likelihood = LIKELIHOODS[self.link.kind]
-        if self.rng and self.link.kind == "binary" and self.epochs >= _PLAIN_SWEEPS:
-            self._rescale(self._total(Partition.scale_evidence), self.rng)
+        is_time_to_rescale = self.epochs >= _PLAIN_SWEEPS and self.epochs % _RESCALING_INTERVAL == 0
+        if self.rng and self.link.kind == "binary" and is_time_to_rescale:
+            self._rescale(self.rng)
 
         if self.epochs < _PLAIN_SWEEPS or self.epochs % likelihood.link_interval == 0:
             step = LinkStep(self._link_evidence, self.overview.weight, self.rng, self.burning_in)
@@ -218,7 +213,9 @@ class Sweeps:
         return likelihood.loss(self.link, float(loss) / self.overview.weight)
 
     def _link_evidence(self, link: Link) -> Array:
-        return self._total(Partition.link_evidence, link)
+        state = self._state(link)
+        calls = [(partition, state) for partition in self.partitions]
+        return np.sum(list(self._run(Partition.link_evidence, calls)), axis=0)
 
     def _move_intercept(self, precision: float, weighted_residual: float) -> float:
         """Update the intercept from these sums over the rows, and return its change."""
@@ -229,27 +226,28 @@ class Sweeps:
         self.w0 += float(change)
         return change
 
-    def _rescale(self, evidence: Array, rng: np.random.Generator) -> None:
-        """Draw one factor for all the biases and one for all the pair terms, priors included.
+    def _rescale(self, rng: np.random.Generator) -> None:
+        state = self._state()
 
-        Clicks say little about each feature, so parameters and prior variances hold each other
-        still. This non-centred move (Yu and Meng 2011), on the Laplace approximation of the
-        likelihood itself, shifts both at once. For `evidence`, see `Logistic.scale_evidence`.
-        """
-        precisions = [precision for prior in self.priors for precision in prior.precisions]
-        penalty = [0, *np.sum([precision.scale_penalty for precision in precisions], axis=0)]
-        information = evidence[:3] + np.diag(1 + _RESCALING_DAMPING * np.diag(evidence) + penalty)
-        slope = evidence[3] - penalty + np.linalg.cholesky(information) @ rng.standard_normal(3)
-        step = np.linalg.solve(information, slope)
-        step /= max(1, np.abs(step).max() / _LONGEST_RESCALING_STEP)
+        def likelihood(change: Rescaling) -> Array:
+            calls = [(partition, state, change) for partition in self.partitions]
+            return np.sum(list(self._run(Partition.scale_evidence, calls)), axis=0)
 
-        shift, bias_step, pair_step = step.astype(np.float32)
-        bias_factor = 1 + bias_step
-        vector_factor = np.sqrt(1 + pair_step)
-        self.w0 += float(shift)
-        self.w *= bias_factor
-        self.V *= vector_factor
-        factors = pack(np.full(1, bias_factor), np.full((1, self.terms.width), vector_factor))[0]
+        precisions = [prior.warm.precision for prior in self.block_priors]
+        if self.field_prior:
+            precisions += self.field_prior.precisions
+        change = next_rescaling(
+            likelihood,
+            precisions,
+            intercept=self.w0,
+            intercept_precision=_INTERCEPT_PRECISION,
+            rng=rng,
+            climbs=self.burning_in,
+        )
+        factors = change.packed_factors(self.terms.width)
+        self.w0 += change.shift
+        self.w *= factors[self.terms.width]
+        self.V *= factors[: self.terms.width]
         for prior in self.priors:
             prior.rescale(factors)
 

@@ -24,6 +24,7 @@ _LEAST_NOISE_VARIANCE = 1e-5
 _OUTERMOST_CUT = 1e4
 
 _LARGEST_LOGIT = 30
+_DAMPING = 1e-4  # keeps an information matrix positive definite despite rounding
 
 
 class Observation(NamedTuple):
@@ -184,15 +185,19 @@ class Logistic(Likelihood):
         return Observation(latent, precision, log_loss)
 
     def scale_evidence(self, *, linear: Array, pairs: Array, score: Array) -> Array:
-        """Return a (4, 3) array: the information matrix, then the slope, of the log likelihood in three directions.
+        """Return 13 numbers: the log likelihood, then its slope and its information matrix in three directions.
 
-        They are a shift of the scores, a factor on their linear part, and a factor on their pair part.
+        They are a shift of the scores, and the logarithms of factors on their linear part and on their pair part.
         """
         directions = np.stack([np.ones_like(linear), linear, pairs])
-        probability = 1 / (1 + np.exp(-np.clip(score, -_LARGEST_LOGIT, _LARGEST_LOGIT)))
-        curvature = self.weight * probability * (1 - probability)
-        slope = self.weight * (self.y - probability)
-        return (np.vstack([directions * curvature, slope]) @ directions.T).astype(np.float64)
+        odds = np.exp(-np.minimum(np.abs(score), _LARGEST_LOGIT))  # of the less likely outcome
+        log_likelihood = self.weight * (self.y * score - np.maximum(score, 0) - np.log1p(odds))
+        likelier = 1 / (1 + odds)
+        probability = 0.5 + np.copysign(likelier - 0.5, score)
+        slope = directions @ (self.weight * (self.y - probability))
+        information = (directions * (self.weight * odds * likelier**2)) @ directions.T
+        information += _DAMPING * np.diag(information.diagonal())
+        return np.array([log_likelihood.sum(dtype=np.float64), *slope, *information.flat])
 
 
 LIKELIHOODS: dict[str, type[Likelihood]] = {"gaussian": Gaussian, "ordinal": Ordinal, "binary": Logistic}

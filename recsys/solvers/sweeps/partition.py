@@ -16,10 +16,21 @@ from recsys.solvers.plan import Plan
 from recsys.solvers.state.link import Link
 from recsys.solvers.state.terms import FactorTerms
 from recsys.solvers.sweeps.likelihoods import LIKELIHOODS, Logistic
+from recsys.solvers.sweeps.rescaling import Rescaling
 from recsys.solvers.sweeps.sessions import SessionRows
 from recsys.solvers.sweeps.user_scales import draw_user_scales
 
 _MOST_PAIR_WEIGHT = 4  # of all the ratings of one user-item pair
+_PRIOR_SHARE = 0.003  # of each click's weight
+
+
+def smooth_clicks(clicks: Array, rate: float) -> Array:
+    """Move each 0 or 1 a little towards the `rate` of clicks in all the rows.
+
+    This is a conjugate prior on the rows' scores. Where features all but separate the clicks from the other rows,
+    the likelihood gains from ever larger parameters, and learned variances would follow them without end.
+    """
+    return clicks + _PRIOR_SHARE * (rate - clicks)
 
 
 def discount_repeats(slots: Array, weight: Array | None) -> Array | None:
@@ -76,18 +87,24 @@ class Partition:
         self.slots = rows.index
         self.entries = rows.entries
         self.terms = FactorTerms(plan.terms.rank)
+        targets = rows.targets
         weight = rows.weight
-        if plan.solver == "mcmc" and self.slots.size and plan.link.kind != "binary":
+        if plan.solver == "mcmc" and plan.link.kind == "binary":
+            targets = smooth_clicks(targets, plan.link.click_rate)
+        elif plan.solver == "mcmc" and self.slots.size:
             weight = discount_repeats(self.slots, weight)
         self.is_weighted = weight is not None
-        self.likelihood = LIKELIHOODS[plan.link.kind](plan.link, rows.targets, weight)
+        self.likelihood = LIKELIHOODS[plan.link.kind](plan.link, targets, weight)
 
-    def scale_evidence(self, state: ChainState) -> Array:
-        """Return these rows' `Logistic.scale_evidence`."""
+    def scale_evidence(self, state: ChainState, change: Rescaling) -> Array:
+        """Return these rows' `Logistic.scale_evidence`, as it would be after the change."""
         assert isinstance(self.likelihood, Logistic)
-        terms = self._terms(state.w, state.V)
-        linear = self._terms(state.w, aligned(len(state.w), 0))
-        return self.likelihood.scale_evidence(linear=linear, pairs=terms - linear, score=terms + self._offset(state))
+        linear = FactorTerms(0).scores(self.slots, self.entries, state.w[None], aligned(1, len(state.w), 0))[0]
+        pairs = self._terms(state.w, state.V) - linear
+        linear *= np.exp(change.log_linear)
+        pairs *= np.exp(change.log_pairs)
+        score = linear + pairs + (self._offset(state) + np.float32(change.shift))
+        return self.likelihood.scale_evidence(linear=linear, pairs=pairs, score=score)
 
     def link_evidence(self, state: ChainState) -> Array:
         """Return these rows' `Likelihood.evidence`."""
