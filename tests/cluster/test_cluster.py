@@ -95,6 +95,13 @@ def test_clicks_match_one_machine(client, model, within):
     assert evaluate(model, test)["logloss"] == pytest.approx(here, abs=within)
 
 
+def test_a_partition_that_contradicts_the_first_is_refused(client):
+    rows = pd.DataFrame({"user": range(40), "item": 1, "rating": [2, 5] * 20, "x": ["a"] * 20 + ["a|b"] * 20})
+    table = recsys.cluster.partitioned(dd.from_pandas(rows, 2), context="x")
+    with pytest.raises(InputError, match="'x' looks like the type 'multi'"):
+        FM(solver="als").fit(table, client=client)
+
+
 def test_a_column_that_gives_away_the_click_is_refused_across_partitions(client, clicks):
     import dask.dataframe
 

@@ -380,6 +380,10 @@ def test_punctuation_makes_no_list(rows, cells):
     assert described(with_item_column(rows, cells), "x")["use"] == "category"
 
 
+def test_one_combination_of_values_that_occur_alone_is_a_list(rows):
+    assert described(with_item_column(rows, ["Drama, Crime", "Crime", "Drama", "War"] * 20), "x")["use"] == "multi"
+
+
 def test_a_list_column_may_be_empty_and_no_other_may_hold_lists(rows):
     assert described(with_item_column(rows, [None, None], types={"x": "multi"}), "x")["distinct"] == 0
     with pytest.raises(InputError, match=r"row 2, column 'x'.*holds several values"):

@@ -25,7 +25,7 @@ _OTHER_SEPARATORS = re.compile("[,;/]")
 
 _SAMPLE_CELLS = 5000
 _USUAL_SHARE = 0.2  # of the rows: if so many have the usual separator, it is no stray character
-_LEAST_SHARE = 0.05  # of the distinct cells: more, and more than one, must have any other separator
+_LEAST_SHARE = 0.05  # of the distinct cells: more must have any other separator
 
 
 class ListItems(NamedTuple):
@@ -98,7 +98,8 @@ def list_separator(column: pd.Series, *, declared: bool = False) -> str | None:
 
     present.sort(key=lambda separator: -has[separator].sum())
     for separator in present:
-        is_common = has[separator].sum() > max(_LEAST_SHARE * len(text), 1)
+        too_few = 1 if separator == "/" else 0  # a lone "Yes/No" is an answer of its own
+        is_common = has[separator].sum() > max(_LEAST_SHARE * len(text), too_few)
         if (is_common or separator == LIST_SEPARATOR) and _holds_lists(text, separator):
             return separator
     if not declared:
