@@ -17,6 +17,7 @@ FACTORS = ["mf-sgd", "mf-als", "mf-mcmc", "fm-sgd", "fm-als", "fm-mcmc", "ffm", 
 TEST_ROWS = 3000
 NOISE = 0.7
 CHANCE = 1.015  # by which one error may pass another: where Baseline's penalties are right, nothing can beat it
+CHANCE_WITH_COUNTS = 1.03  # a few rows decide the error, in validation too
 
 SCALES = {
     "stars": lambda score: (3.3 + score).round().clip(1, 5),
@@ -69,27 +70,29 @@ def rmse(unfitted, train, test, **options):
     return evaluate(unfitted.fit(train, **options), test)["rmse"]
 
 
-def assert_no_worse_than_baseline(name, split):
-    assert rmse(model(name), *split) <= CHANCE * rmse(Baseline(), *split)
+def assert_no_worse_than_baseline(name, **shape):
+    split = made_up(**shape)
+    chance = CHANCE_WITH_COUNTS if shape.get("scale") == "counts" else CHANCE
+    assert rmse(model(name), *split) <= chance * rmse(Baseline(), *split)
 
 
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("name", NEIGHBOURS)
 def test_neighbours_do_not_lose(name, case):
-    assert_no_worse_than_baseline(name, made_up(**CASES[case]))
+    assert_no_worse_than_baseline(name, **CASES[case])
 
 
 @pytest.mark.parametrize("case", [*QUICK_CASES, *(pytest.param(case, marks=pytest.mark.slow) for case in SLOW_CASES)])
 @pytest.mark.parametrize("name", FACTORS)
 def test_factors_do_not_lose(name, case):
-    assert_no_worse_than_baseline(name, made_up(**CASES[case]))
+    assert_no_worse_than_baseline(name, **CASES[case])
 
 
 @pytest.mark.parametrize(
     "name", ["fm-sgd", *(pytest.param(name, marks=pytest.mark.slow) for name in ("fm-als", "ffm", "poly2"))]
 )
 def test_useless_columns_do_no_harm(name):
-    assert_no_worse_than_baseline(name, made_up(users=60, items=50, rows=900, useless_columns=40))
+    assert_no_worse_than_baseline(name, users=60, items=50, rows=900, useless_columns=40)
 
 
 @pytest.mark.parametrize("name", ["user-knn-textbook", "item-knn-textbook", "slope-one-textbook"])

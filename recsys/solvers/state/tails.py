@@ -8,7 +8,7 @@ import numpy as np
 
 from recsys.storage.record import Contents, Record
 
-_CAP_DEVIATIONS = 5.0  # from the mean to a cap, in standard deviations of the capped targets
+_CAP_DEVIATIONS = 4.0  # from the mean to a cap, in standard deviations of the capped targets
 _ROUNDS = 10
 _MOST_CAPPED_SHARE = 0.025  # of the rows, at each end
 _MOST_KEPT_SPREAD = 0.9  # caps that leave more of the spread than this are not worth having
