@@ -78,6 +78,11 @@ def _markers(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return usual if len(usual) else _far_off_markers(values, counts)
 
 
+def _are_stars(scale: np.ndarray) -> bool:
+    """Return whether these are whole or half stars, beside which a marker shows even in a few rows."""
+    return bool(scale[0] > 0 and scale[-1] <= _TOP_OF_STARS and not (scale % 0.5).any())
+
+
 def _refuse(column: pd.Series, target: np.ndarray, markers: np.ndarray, low: float, high: float) -> None:
     listed = " and ".join(f"{marker:.15g}" for marker in markers)
     cells.refuse_cells(
@@ -93,10 +98,12 @@ def rating_range(column: pd.Series, target: np.ndarray) -> list[float] | None:
     counted = pd.Series(target, copy=False).value_counts(sort=False).sort_index()
     values, counts = counted.index.to_numpy(), counted.to_numpy()
     markers = _markers(values, counts)
+    has_few_rows = len(target) < _ROWS_TO_JUDGE
     if len(markers):
         scale = np.setdiff1d(values, markers)
-        _refuse(column, target, markers, scale[0], scale[-1])
-    if len(target) < _ROWS_TO_JUDGE:
+        if _are_stars(scale) or not has_few_rows:
+            _refuse(column, target, markers, scale[0], scale[-1])
+    if has_few_rows:
         return None
     is_scale = _FEWEST_LEVELS <= len(values) <= _MOST_LEVELS and counts[-1] >= _WELL_USED
     return [float(values[0]), float(values[-1])] if is_scale else None

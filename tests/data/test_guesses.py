@@ -254,6 +254,8 @@ def test_a_marker_for_not_rated_is_refused(ratings, markers):
     [
         JOKES,
         JOKES.round(),
+        [-1, 0.7, 1.2, 1.3],
+        [-2, 15, 16, 18],
         PERCENT,
         np.r_[np.random.default_rng(0).zipf(2.2, 400), 999],
         np.r_[np.random.default_rng(0).geometric(0.7, 400).clip(max=5), 9],
