@@ -28,6 +28,8 @@ _EVERYWHERE: Rewording = {
     r"\bhas min_ratings=(\d+) users": r"has the \1 users that --min-ratings asks for",
     r"^(where|max_per)(?= needs the item column)": lambda found: flag(found[1]),
     r"\bgive a table as items$": "give a table as --items",
+    r"\blist both in (users|items)$": r"list both in a table given as --\1",
+    r"\b(declare a|with a declared) scale\b": r"\1 --scale",
     r"\buse IALS, BPR, MF or FM$": "fit --model ials, bpr, mf or fm",
     r"\bthe model PITF\b": "--model pitf",
     r"\bgive them as train=": "give them as --train",

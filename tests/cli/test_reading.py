@@ -94,3 +94,11 @@ def test_later_chunks_drop_rows_and_keep_their_numbers(call, tmp_path):
     (tmp_path / "late.csv").write_text("user,item,rating\n1,1,4\n1,2,99\n1,3,5\n1,4,bad\n")
     with pytest.raises(InputError, match="in the rows after 3: row 1"):
         list(recsys.stream("late.csv", chunk_bytes=34, not_rated=99).chunks())
+
+
+def test_a_padded_id_is_refused_with_a_remedy_that_works(call, tmp_path):
+    (tmp_path / "new.csv").write_text("user,item\n007,1\n")
+    (tmp_path / "users.csv").write_text("user\n7\n007\n")
+    call("fit r.csv --model baseline -o m")
+    assert "list both in a table given as --users" in call("predict m new.csv", 1).err
+    assert call("predict m new.csv --users users.csv").out.splitlines()[1].startswith("007,1,")
