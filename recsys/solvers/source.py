@@ -56,12 +56,14 @@ class InMemory:
 
     rows: Rows
     seconds: np.ndarray | None = None  # if given, the latest rows are the ones held out
+    pairs: np.ndarray | None = None  # (rows, 2) users and items, for rows that have them only as features
 
     def _units(self) -> np.ndarray:
         """Return the number of what stays on one side with each row: its pair, or else its copies."""
         rows = self.rows
-        if rows.index.size:
-            return distinct(pair_keys(*rows.index.T))[0]
+        pairs = rows.index if self.pairs is None else self.pairs
+        if pairs.size:
+            return distinct(pair_keys(*pairs.T))[0]
         return observations(entry_hashes(rows.entries), rows.y)
 
     def _held_out_mask(self, seed: int) -> np.ndarray:

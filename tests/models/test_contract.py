@@ -220,7 +220,8 @@ def test_degenerate_data_gives_predictions_within_the_scale(name, case):
 )
 def test_any_small_table_gives_finite_predictions(name, cells):
     frame = pd.DataFrame(cells, columns=["user", "item", "rating", "timestamp", "mood"])
-    predictions = QUICK[name]().fit(Dataset(frame, context=["mood"])).predict(frame)
+    scale = frame["rating"].min(), frame["rating"].max()  # declared, or an outlier may be refused as a marker
+    predictions = QUICK[name]().fit(Dataset(frame, context=["mood"], scale=scale)).predict(frame)
     assert frame["rating"].min() <= predictions.min() <= predictions.max() <= frame["rating"].max()
 
 

@@ -95,6 +95,13 @@ def test_useless_columns_do_no_harm(name):
     assert_no_worse_than_baseline(name, users=60, items=50, rows=900, useless_columns=40)
 
 
+@pytest.mark.parametrize("name", ["ffm", "poly2"])
+def test_repeated_pairs_do_not_flatter_the_validation(name):
+    once = made_up(**CASES["small"])[0].frame
+    repeated = Dataset(pd.concat([once.assign(day=day) for day in "abcd"]), context=["day"])
+    assert model(name).fit(repeated).trace_["validation"].min() > 0.9 * NOISE
+
+
 @pytest.mark.parametrize("name", ["user-knn-textbook", "item-knn-textbook", "slope-one-textbook"])
 def test_the_textbook_forms_lose_on_sparse_data(name):
     split = made_up(**CASES["sparse"])

@@ -47,6 +47,10 @@ class Problem:
     def of_encoded(cls, training: TrainingData, encoder: Encoder, layout: Layout, rows: Rows, data: Dataset) -> Problem:
         # A click log is tested on its latest rows, so those are also the ones to hold out.
         seconds = data.seconds if data.schema.task is Task.CLICKS else None
+        # A pair that is rated again must stay on one side, or validation would reward learning it by heart.
+        pairs = None
+        if data.schema.task is Task.RATINGS and training.catalog is not None and not layout.blocks:
+            pairs = training.catalog.pairs[-len(rows) :]
         return cls(
             training=training,
             encoder=encoder,
@@ -56,7 +60,7 @@ class Problem:
             targets=rows.targets,
             weights=rows.weight,
             in_memory=True,
-            source=partial(InMemory, rows, seconds),
+            source=partial(InMemory, rows, seconds, pairs),
         )
 
     @property
