@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from recsys.data.dataset import Dataset
-from recsys.data.inputs import effective_weights, is_stream, later_rows, training_rows
+from recsys.data.inputs import effective_weights, is_stream, later_rows, reweighted, training_rows
 from recsys.data.scale import Scale
 from recsys.data.schema import Task
 from recsys.errors import InputError, unknown
@@ -244,7 +244,7 @@ class Predictor(ListModel[State]):
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return R² on some rows, which scikit-learn's searches maximise unless told otherwise."""
         data = later_rows(X, self.training_.schema, labelled=True, y=y)
-        weights = data.weights if sample_weight is None else sample_weight
+        weights = reweighted(data, sample_weight).weights
         error = np.average((data.y - self.predict(data)) ** 2, weights=weights)
         variance = np.average((data.y - np.average(data.y, weights=weights)) ** 2, weights=weights)
         return float(1 - error / variance) if variance else float(error == 0)

@@ -69,3 +69,11 @@ def test_a_saved_model_drops_later_ratings_but_predicts_every_row(tmp_path):
     model = recsys.load_model(tmp_path / "m")
     assert recsys.evaluate(model, rows) == recsys.evaluate(model, rows.drop(1))
     assert len(model.predict(rows)) == 4
+
+
+def test_score_needs_a_weight_for_each_row_that_is_kept():
+    rows = pd.DataFrame({"user": [1, 1, 2, 2], "item": [7, 8, 7, 8], "rating": [4, -1, 2, 5]})
+    model = Baseline().fit(Dataset(rows, not_rated=-1))
+    with pytest.raises(InputError, match="there are 3 rows"):
+        model.score(rows, sample_weight=np.ones(4))
+    assert model.score(rows, sample_weight=np.ones(3)) == model.score(rows)

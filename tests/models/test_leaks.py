@@ -100,3 +100,11 @@ def test_a_study_refuses_it_before_any_cell(tmp_path):
 @pytest.mark.parametrize("name", ["avazu-20k/train.csv", "criteo-10k/train.txt", "frappe-libfm/frappe.test.libfm"])
 def test_public_click_logs_have_no_giveaway(real, name):
     FFM(**QUICK).fit(real(name))
+
+
+def test_every_call_of_partial_fit_is_checked():
+    rows = pd.DataFrame({"ad": np.arange(400) % 7, "click": np.arange(400) % 2})
+    rows["dwell"] = 5 * rows["click"]
+    model = recsys.FM(solver="sgd").partial_fit(rows[:10])
+    with pytest.raises(recsys.InputError, match="'dwell' alone gives away"):
+        model.partial_fit(rows[10:])

@@ -14,6 +14,7 @@ from recsys.data.inputs import effective_weights, later_rows
 from recsys.data.scale import Scale
 from recsys.data.schema import USER
 from recsys.encoding.encoder import Encoder
+from recsys.encoding.leaks import ClickSample, refuse_leaks
 from recsys.encoding.rows import Rows
 from recsys.errors import InputError
 from recsys.models.factor.cold_start import with_cold_start
@@ -92,6 +93,7 @@ def continued(
         return replace(state, training=training, encoder=state.encoder.with_sides(data))
     training = replace(training, scale=training.scale.widen(Scale.of(data.y, data.schema)))
     encoder = state.encoder.extend(data).with_sides(data)
+    refuse_leaks(ClickSample.of(data, encoder), training.schema)
     encoded = replace(encoder.encode(data, training.catalog, rows.index), y=data.y, weight=rows.weight)
     problem = Problem.of_encoded(training, encoder, encoder.layout(training.catalog, training.schema), encoded, data)
 
