@@ -22,7 +22,6 @@ LARGEST_Z = 4.0
 # Vague priors would take the chain too long to cross.
 FIRMER = [
     (sweeps, "_INTERCEPT_PRECISION", 2.0),
-    (sweeps, "_HYPERPRIOR_LIMITS", (8, 8)),
     (cuts, "_PRIOR_DEVIATION", 1.0),
     (likelihoods, "_PRIOR_ROWS", 8),
     (likelihoods, "_PRIOR_SQUARED_ERROR", 8.0),
@@ -86,9 +85,8 @@ class BetweenWalls:
 def of_precision(name, precision):
     trace = precision.scale @ precision.matrix.diagonal()
     yield f"{name}: precision", trace, stats.chi2, (precision.degrees_of_freedom * len(precision.matrix),)
-    if precision.learns_variance:
-        for part, variance in (("factors", precision.factor_variance), ("bias", precision.bias_variance)):
-            yield f"{name}: variance of {part}", variance.values[-1], BetweenWalls, (variance.low, variance.high)
+    for part, variance in (("factors", precision.factor_variance), ("bias", precision.bias_variance)):
+        yield f"{name}: variance of {part}", variance.values[-1], BetweenWalls, (variance.low, variance.high)
 
 
 def statistics(chain):

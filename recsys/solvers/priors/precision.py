@@ -14,7 +14,7 @@ from recsys.solvers.rng import normals
 CHUNK_FEATURES = 1 << 12  # handled at a time, to keep temporary arrays small
 
 _BIAS_VARIANCE = 0.1  # at the start
-_VAGUE_STRENGTH = 2  # in features, if the variances are learned
+_STRENGTH = 2  # of the hyperprior, in features
 
 
 def pack(w: Array, V: Array) -> Array:
@@ -34,13 +34,11 @@ class GroupPrecision:
         padded: (width + 1, width + 1), the same as the kernels take it.
     """
 
-    def __init__(
-        self, rank: int, variance: float = 1.0, strength: float | None = None, *, places: Array | None = None
-    ) -> None:
-        """The hyperprior expects independent factors of this `variance`, and counts as `strength` features.
+    def __init__(self, rank: int, variance: float = 1.0, *, places: Array | None = None) -> None:
+        """The hyperprior expects independent factors, whose variance is learned, starting from `variance`.
 
-        With no `strength` it counts as hardly any, and its variances are learned: one for the bias, and one for each
-        row of `places`. That says where in a row of `V` the factors lie, if they are not simply the first.
+        There is one variance for the bias, and one for each row of `places`. That says where in a row of `V` the
+        factors lie, if they are not simply the first.
         """
         places = np.arange(rank)[None] if places is None else places
         self.rank = rank
@@ -50,21 +48,15 @@ class GroupPrecision:
         self._sharing = places.shape[1]  # the number of factors that have one variance
         self.factor_variance = Variances(len(places) if rank else 0, variance)
         self.bias_variance = Variances(1, _BIAS_VARIANCE)
-        self.learns_variance = strength is None
-        if strength is None:
-            # The covariance has the expected variances as its mean, whatever the rank.
-            self.degrees_of_freedom = float(rank + 2 + _VAGUE_STRENGTH)
-            self._scale_multiple = float(_VAGUE_STRENGTH)
-        else:
-            # The precision has their inverses as its mean.
-            self.degrees_of_freedom = self._scale_multiple = rank + strength
-        self.set(np.diag(self._scale_multiple / self.scale))
+        # The covariance has the expected variances as its mean, whatever the rank.
+        self.degrees_of_freedom = float(rank + 2 + _STRENGTH)
+        self.set(np.diag(_STRENGTH / self.scale))
 
     @property
     def scale(self) -> Array:
         """The diagonal of the inverse of the Wishart's scale matrix."""
         variances = np.concatenate([self.factor_variance.values.repeat(self._sharing), self.bias_variance.values])
-        return self._scale_multiple * variances
+        return _STRENGTH * variances
 
     def set(self, matrix: Array) -> None:
         self.matrix = matrix
@@ -94,13 +86,12 @@ class GroupPrecision:
         np.fill_diagonal(root, np.sqrt(rng.chisquare(self.degrees_of_freedom + count - np.arange(size))))
         factor = np.linalg.solve(np.linalg.cholesky(scale).T, root)
         self.set(factor @ factor.T)
-        if self.learns_variance:
-            self._draw_variances(rng)
+        self._draw_variances(rng)
 
     def _draw_variances(self, rng: np.random.Generator) -> None:
         """Draw the variances that the hyperprior expects, given the matrix."""
         shape = self.degrees_of_freedom / 2
-        rates = self._scale_multiple * self.matrix.diagonal() / 2
+        rates = _STRENGTH * self.matrix.diagonal() / 2
         if self.rank:
             self.factor_variance.draw(shape * self._sharing, rates[:-1].reshape(-1, self._sharing).sum(axis=1), rng)
         self.bias_variance.draw(shape, rates[-1:], rng)

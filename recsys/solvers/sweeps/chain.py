@@ -47,10 +47,6 @@ _RESCALING_INTERVAL = 2  # sweeps; the move scores the rows twice
 
 _PAIR_DEVIATION = {"gaussian": 0.15, "ordinal": 0.2, "binary": 0.2}  # expected of a row's only pair term
 _INTERCEPT_PRECISION = 0.01
-# Users and items of all kinds of ratings have factors of a similar size, and gain from a firm hyperprior so long as
-# it cannot outweigh a small block. It counts as a share of the block's entities, within limits.
-_HYPERPRIOR_SHARE = 1 / 8
-_HYPERPRIOR_LIMITS = (70, 300)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,7 +89,7 @@ class Sweeps:
         lone_pair_variance = _PAIR_DEVIATION[self.link.kind] / np.sqrt(max(rank, 1))
         variance = lone_pair_variance / pairs**0.25
         blocks = range(len(overview.layout.blocks))
-        self.block_priors = [self._block_prior(b, variance, lone_pair_variance) for b in blocks]
+        self.block_priors = [self._block_prior(b, variance) for b in blocks]
         self.field_prior = self._field_prior(variance)
 
         rng = np.random.default_rng(plan.seed)
@@ -104,20 +100,15 @@ class Sweeps:
         self.V[:, :rank] = normals(rng, slots, rank) * np.sqrt(variance) / 2
         self.rng = None if penalties else rng
 
-    def _block_prior(self, b: int, variance: float, lone_pair_variance: float) -> BlockPrior:
+    def _block_prior(self, b: int, variance: float) -> BlockPrior:
         overview = self.overview
         block = overview.layout.blocks[b]
-        if self.link.kind == "binary":
-            precision = GroupPrecision(self.terms.rank, variance)
-        else:
-            strength = np.clip(len(block) * _HYPERPRIOR_SHARE, *_HYPERPRIOR_LIMITS)
-            precision = GroupPrecision(self.terms.rank, lone_pair_variance, strength)
         return BlockPrior(
             block,
             start=overview.layout.starts[b],
             weight=overview.block_weights[b],
             history=overview.histories[b],
-            precision=precision,
+            precision=GroupPrecision(self.terms.rank, variance),
             penalties=self.penalties,
         )
 
