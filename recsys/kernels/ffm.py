@@ -49,10 +49,10 @@ def _transpose(field_sums: Array) -> float:
 
 
 @inline
-def _score(start: int, stop: int, batch: Batch, offset: int, field: Array, masks: Array, w: Array, V: Array,
+def _score(start: int, stop: int, entries: Any, offset: int, field: Array, masks: Array, w: Array, V: Array,
            field_sums: Array, filled: Array) -> float:  # fmt: skip
     """Return the score of the row with entries `start` to `stop`, and leave its `field_sums` transposed."""
-    _, feature, value = batch.entries
+    _, feature, value = entries
     for f in range(len(field_sums)):
         filled[f] = False
     linear = f32(0)
@@ -95,17 +95,34 @@ def _put_back(f: int, field_sums: Array, gradient: Array) -> None:
 
 
 @kernel
+def ffm_scores(entries: Any, field: Array, masks: Array, w: Array, V: Array, field_sums: Array, filled: Array,
+               out: Array, width_hint: Any, fields_hint: Any) -> None:  # fmt: skip
+    """Score each row of the CSR `entries` under each draw, without an intercept.
+
+    w, V: (draws, slots) and (draws, slots, width).
+    out: (draws, rows), which receives the scores.
+    The others are as for `ffm_steps`.
+    """
+    assume(V.shape[2], width_hint, LANES)
+    assume(field_sums.shape[1], width_hint, LANES)
+    assume(len(field_sums), fields_hint, QUAD)
+    for draw in range(len(w)):
+        for r in range(out.shape[1]):
+            start, stop = entries.indptr[r], entries.indptr[r + 1]
+            out[draw, r] = _score(start, stop, entries, 0, field, masks, w[draw], V[draw], field_sums, filled)
+
+
+@kernel
 def ffm_steps(runs: Array, batch: Batch, step: Step, field: Array, masks: Array, w: Array, V: Array,
-              state: Array, field_sums: Array, filled: Array, gradient: Array, out: Array,
+              state: Array, field_sums: Array, filled: Array, gradient: Array,
               width_hint: Any, fields_hint: Any) -> float:  # fmt: skip
-    """Take an SGD step for each row in `runs`, and return the summed loss; or only score the rows.
+    """Take an SGD step for each row in `runs`, and return the summed loss.
 
     runs: (runs, 2), the start and stop of each range of the batch's rows.
     field: (features,).
     masks: `CELLS`.
     w, V, state: (slots,), (slots, width) and (slots, 4); see `steps`.
     field_sums, filled, gradient: (fields, width), (fields,) and (2, width) scratch.
-    out: empty in order to learn, or else (rows,), which receives the scores without an intercept.
     width_hint, fields_hint: the size hints for the width and for the padded number of fields.
     """
     assume(V.shape[1], width_hint, LANES)
@@ -116,10 +133,7 @@ def ffm_steps(runs: Array, batch: Batch, step: Step, field: Array, masks: Array,
     for run in range(len(runs)):
         for r in range(runs[run, 0], runs[run, 1]):
             start, stop = indptr[r], indptr[r + 1]
-            score = _score(start, stop, batch, step.offset, field, masks, w, V, field_sums, filled)
-            if len(out):
-                out[r] = score
-                continue
+            score = _score(start, stop, batch.entries, step.offset, field, masks, w, V, field_sums, filled)
             row_loss, slope = loss_and_slope(score + w[step.intercept], batch.y[r], batch.weight[r], step.logistic)
             loss += row_loss
             step_weight(step.intercept, slope, f32(0), f32(step.w_rate), w, state)

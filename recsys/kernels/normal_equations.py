@@ -73,7 +73,7 @@ def clear_rows(table: Array, count: int) -> None:
 
 
 @inline
-def _gather_targets(start: int, count: int, row: Array, targets: Targets, width: int, scalars: Array) -> None:
+def gather_targets(start: int, count: int, row: Array, targets: Targets, width: int, scalars: Array) -> None:
     """Gather the scalars of `count` occurrences from `start`, and prefetch the next batch's rows."""
     precision_varies = len(targets.precision) > 1
     for m in range(count):
@@ -177,16 +177,22 @@ def _add_borders(regressors: Array, count: int, scalars: Array, system: Array) -
 
 
 @inline
-def add_batch(start: int, count: int, slot: int, rank: int, occurrences: Occurrences, targets: Targets,
-              w: Array, V: Array, regressors: Array, system: Array, scalars: Array) -> tuple[float, float]:  # fmt: skip
-    """Add `count` occurrences from `start` to the system, and return what they add to the bias's two entries."""
-    _gather_targets(start, count, occurrences.row, targets, regressors.shape[1], scalars)
-    _gather_vectors(start, count, occurrences, targets.sums, w, V, regressors, scalars)
-    if len(occurrences.value):
-        _exclude_self(start, count, slot, occurrences.value, w, V, regressors, scalars)
+def add_gathered(regressors: Array, count: int, rank: int, scalars: Array, system: Array) -> tuple[float, float]:
+    """Add `count` gathered rows to the system, and return what they add to the bias's two entries."""
     for i in range(0, rank, TILE):
         add_gram(regressors, count, i, f32(1), system)
     return _add_borders(regressors, count, scalars, system)
+
+
+@inline
+def add_batch(start: int, count: int, slot: int, rank: int, occurrences: Occurrences, targets: Targets,
+              w: Array, V: Array, regressors: Array, system: Array, scalars: Array) -> tuple[float, float]:  # fmt: skip
+    """Add `count` occurrences from `start` to the system, and return what they add to the bias's two entries."""
+    gather_targets(start, count, occurrences.row, targets, regressors.shape[1], scalars)
+    _gather_vectors(start, count, occurrences, targets.sums, w, V, regressors, scalars)
+    if len(occurrences.value):
+        _exclude_self(start, count, slot, occurrences.value, w, V, regressors, scalars)
+    return add_gathered(regressors, count, rank, scalars, system)
 
 
 @inline

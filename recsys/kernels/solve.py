@@ -18,7 +18,7 @@ from recsys.kernels.normal_equations import (
 from recsys.kernels.simd import assume, load, prefetch, store, width_hint
 from recsys.kernels.special import normal_quantile, uniform
 
-__all__ = ["GaussianPriors", "Occurrences", "Targets", "solve", "workspace"]
+__all__ = ["GaussianPriors", "Occurrences", "Targets", "draw_solution", "solve", "workspace"]
 
 _PREFETCH_ROWS = 16
 
@@ -74,6 +74,20 @@ def _move_towards(bias: float, vector: Array, relaxation: float, feature: int, s
         store(V, (slot, c), load(V, (slot, c)) + load(change, (0, c)))
 
 
+@inline
+def draw_solution(slot: int, rank: int, bias_diagonal: float, bias_right: float, noise_scale: float, key: int,
+                  system: Array, scalars: Array, vector: Array) -> float:  # fmt: skip
+    """Solve the system, with `noise_scale` times its own noise. Return the bias, and leave the rest in vector[0]."""
+    width = system.shape[1]
+    bias_inverse = f32(1) / math.sqrt(bias_diagonal) if bias_diagonal > 0 else f32(0)
+    eliminate(0, 0, bias_inverse, bias_inverse * bias_right, system)
+    factorise(rank, system, scalars)
+    for j in range(width + LANES):
+        scalars[NOISE, j] = noise_scale * normal_quantile(uniform(key, slot * (width + LANES) + j))
+    substitute_back(rank, system, scalars, vector)
+    return bias_inverse * (bias_inverse * bias_right + scalars[NOISE, width] - dot(system, 0, vector, 0, 0))
+
+
 @kernel
 def solve(first: int, last: int, base: int, rank: int, occurrences: Occurrences, targets: Targets,
           prior: GaussianPriors, noise: float, keep: float, key: int, w: Array, V: Array, shared: Array, collect: bool,
@@ -115,13 +129,6 @@ def solve(first: int, last: int, base: int, rank: int, occurrences: Occurrences,
             if collect:
                 continue
 
-        bias_inverse = f32(1) / math.sqrt(bias_diagonal) if bias_diagonal > 0 else f32(0)
-        eliminate(0, 0, bias_inverse, bias_inverse * bias_right, system)
-        factorise(rank, system, scalars)
-
-        for j in range(width + LANES):
-            scalars[NOISE, j] = noise_scale * normal_quantile(uniform(key, slot * (width + LANES) + j))
         vector = regressors  # whose first row is free by now
-        substitute_back(rank, system, scalars, vector)
-        bias = bias_inverse * (bias_inverse * bias_right + scalars[NOISE, width] - dot(system, 0, vector, 0, 0))
+        bias = draw_solution(slot, rank, bias_diagonal, bias_right, noise_scale, key, system, scalars, vector)
         _move_towards(bias, vector, relaxation, feature, slot, occurrences, targets, w, V)

@@ -60,7 +60,7 @@ class Setting:
     def ruled_out_by(self, values: Mapping[str, Any]) -> str | None:
         """Return the name of a setting whose value, among a model's `values`, leaves this one without effect."""
         for other, allowed in self.only_if.items():
-            if other in values and values[other] not in allowed:
+            if values.get(other) not in (None, *allowed):
                 return other
         return None
 

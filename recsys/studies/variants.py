@@ -33,7 +33,7 @@ def with_and_without_features(specs: list[ModelSpec], data: Dataset, *, undeclar
 def under_each_solver(spec: ModelSpec) -> list[ModelSpec]:
     """Return the model under each of its solvers, with only the settings that the solver uses."""
     if not has_setting(spec.model, "solver") or not keeps_trace(spec.model):
-        raise InputError("the solver study needs MF or FM")
+        raise InputError("the solver study needs MF, FM or FFM")
     variants = []
     for solver in spec.model.settings["solver"].choices:
         model = spec.build().set_params(solver=solver)

@@ -91,7 +91,7 @@ def test_factors_do_not_lose(name, case, request):
 
 
 @pytest.mark.parametrize(
-    "name", ["fm-sgd", *(pytest.param(name, marks=pytest.mark.slow) for name in ("fm-als", "ffm", "poly2"))]
+    "name", ["fm-sgd", *(pytest.param(name, marks=pytest.mark.slow) for name in ("fm-als", "fm-mcmc", "ffm", "poly2"))]
 )
 def test_useless_columns_do_no_harm(name):
     assert_no_worse_than_baseline(name, users=60, items=50, rows=900, useless_columns=40)

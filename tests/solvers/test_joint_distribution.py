@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from recsys import FM, Dataset
+from recsys import FFM, FM, Dataset
 from recsys.solvers.priors import regression, variances
 from recsys.solvers.priors.precision import pack
 from recsys.solvers.sweeps import chain as sweeps
@@ -133,9 +133,9 @@ def statistics(chain):
         )
 
 
-def departures_from_the_prior(likelihood):
+def departures_from_the_prior(chain, draw_targets=draw_targets, statistics=statistics):
     """Return the z-scores of the mean and of the variance of each statistic's quantiles."""
-    chain, rng = start_chain(likelihood), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     chain.burning_in = False
     seen = []
     for _ in range(SWEEPS + 200):
@@ -161,7 +161,7 @@ def firmer_priors(monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("likelihood", TARGETS)
 def test_the_sweep_keeps_the_joint_distribution(likelihood):
-    z = departures_from_the_prior(likelihood)
+    z = departures_from_the_prior(start_chain(likelihood))
     assert z[~(z.abs() < LARGEST_Z)].to_dict() == {}
 
 
@@ -174,4 +174,30 @@ def test_a_move_with_a_wrong_jacobian_is_found_out(monkeypatch):
         return expansion._replace(value=expansion.value + point[1:].sum())
 
     monkeypatch.setattr(cuts, "_expansion", with_jacobian_twice)
-    assert abs(departures_from_the_prior("ordinal")["cuts: gap, mean"]) > LARGEST_Z
+    assert abs(departures_from_the_prior(start_chain("ordinal"))["cuts: gap, mean"]) > LARGEST_Z
+
+
+@pytest.mark.slow
+def test_the_field_aware_sweep_keeps_the_joint_distribution():
+    rows = pd.DataFrame({"a": list("xyz") * 4, "b": list("uuvv") * 3, "c": list("pq") * 6, "click": [0, 1, 1, 0] * 3})
+    model = FFM(solver="mcmc", rank=1, min_count=1, fields={"ab": ["a", "b"]}, threads=1)
+    problem = model._problem(Dataset(rows, target="click"), None, None, None)
+    plan = model._plan(problem)
+    chain = problem.source().arranged(plan).chain(plan, None, sessions=False)
+
+    def draw_clicks(chain, rng):
+        (partition,) = chain.partitions
+        score = chain.w0 + partition._terms(chain.w, chain.V)
+        partition.likelihood.y[:] = score + rng.logistic(size=len(score)) > 0
+
+    def field_statistics(chain):
+        yield "intercept", chain.w0, stats.norm, (0, sweeps._INTERCEPT_PRECISION**-0.5)
+        prior = chain.field_prior
+        by_column = np.split(pack(chain.w, chain.V), prior.starts[1:-1])
+        for name, precision, packed in zip("abc", prior.precisions, by_column, strict=True):
+            size = len(packed) * len(precision.matrix)
+            yield f"{name}: values", squared_length(packed, precision), stats.chi2, (size,)
+            yield from of_precision(name, precision)
+
+    z = departures_from_the_prior(chain, draw_clicks, field_statistics)
+    assert z[~(z.abs() < LARGEST_Z)].to_dict() == {}

@@ -19,7 +19,7 @@ from recsys.io.names import SPELLINGS, find_column, plain
 from recsys.limits import MAX_FEATURES, MAX_FIELDS, MAX_RANK
 from recsys.models.factor import settings as shared
 from recsys.models.factor.model import FactorModel
-from recsys.models.factor.planning import OptimiserDefaults
+from recsys.models.factor.planning import OptimiserDefaults, check_chain, with_chain
 from recsys.models.factor.problem import Problem
 from recsys.models.settings import setting
 from recsys.solvers.plan import LearningRates, Plan
@@ -28,6 +28,15 @@ from recsys.solvers.state.terms import FieldTerms, PairTerms, Terms
 STREAM_HASH_SIZE = 1 << 18
 _FEWEST_BUCKETS = 1 << 16
 _MOST_BUCKETS = 1 << 22
+
+# A sweep's cost grows with the square of fields × rank. At these sizes a chain costs about what SGD's search does.
+_SWEEPS = 60
+_WIDEST_SAMPLED = 48  # 12 fields of rank 4
+_MOST_SAMPLED_FEATURES = 20_000
+_SAMPLED_ROWS = (20_000, 500_000)
+_SGD_PENALTIES = {"reg", "reg_bias", "reg_intercept", "reg_groups"}
+_SGD_SETTINGS = _SGD_PENALTIES | {"solver", "epochs", "learning_rate", "early_stopping", "monitor", "linear"}
+_MCMC_SETTINGS = {"burn_in", "draws", "chains"}
 
 _FFM_DEFAULTS = OptimiserDefaults(
     epochs=5,
@@ -82,11 +91,13 @@ class FFM(FactorModel):
 
     ŷ = w₀ + Σ wᵢxᵢ + Σ_{i<j} ⟨v_{i,field(j)}, v_{j,field(i)}⟩xᵢxⱼ
 
-    AdaGrad minimises the log loss of clicks, or the squared error of ratings. A value that was not seen in training
-    counts as a rare one, so its row is predicted from the other fields.
+    Under SGD, AdaGrad minimises the log loss of clicks, or the squared error of ratings. MCMC learns its priors and
+    averages over draws. A value that was not seen in training counts as a rare one, so its row is predicted from the
+    other fields.
 
     Attributes:
-        w0_, w_, V_: The terms of the equation. `V_` is (features, fields, rank).
+        w0_, w_, V_: The terms of the equation. `V_` is (features, fields, rank). Under MCMC each has a first axis
+            of draws.
         feature_names_, features_: What each weight and vector belongs to, and its field.
         chosen_: The settings that the fit ended with, whether given or automatic.
         trace_: The loss and the time of each epoch.
@@ -102,7 +113,17 @@ class FFM(FactorModel):
 
     _memory_remedies: ClassVar[str] = "group columns into fewer fields, or use fewer threads"
 
-    epochs: int | None = shared.FLAT_EPOCHS
+    solver: str | None = shared.SOLVER.but(
+        default=None,
+        help="How to learn; by default MCMC for a click log of few fields and middling length, else SGD.",
+        choices=("sgd", "mcmc"),
+    )
+    epochs: int | None = shared.EPOCHS.but(
+        help="Passes over the rows. By default SGD stops early, and MCMC takes 60.", search=None
+    )
+    burn_in: int | None = shared.BURN_IN
+    draws: int | None = shared.DRAWS
+    chains: int = shared.CHAINS
     reg: float | None = shared.FLAT_REG
     reg_bias: float | None = shared.FLAT_REG_BIAS
     learning_rate: float | None = shared.FLAT_LEARNING_RATE
@@ -117,8 +138,18 @@ class FFM(FactorModel):
 
     _encoding = _flat_encoding
 
+    @property
+    def _solver(self) -> str:
+        if self.solver:
+            return self.solver
+        return "mcmc" if self.changed_settings().keys() & _MCMC_SETTINGS else "sgd"
+
     def check_settings(self) -> None:
         super().check_settings()
+        if self._solver == "mcmc":
+            check_chain(epochs=self.epochs, burn_in=self.burn_in, draws=self.draws, chains=self.chains)
+        if self._solver == "mcmc" and not self.linear:
+            raise InputError("linear=False needs solver='sgd'")
         for field, columns in (self.fields or {}).items():
             if not isinstance(columns, list | tuple) or not all(isinstance(column, str) for column in columns):
                 raise InputError(f"fields[{field!r}] must be a list of column names, not {columns!r}")
@@ -129,7 +160,23 @@ class FFM(FactorModel):
             raise InputError(f"{len(names):,} fields exceed the limit of {MAX_FIELDS:,}; group columns with fields")
         return FieldTerms(int(self.rank), names, column_field, field=np.zeros(0, np.int32))
 
+    def _samples(self, plan: Plan, problem: Problem) -> bool:
+        """Return whether to train by MCMC: if it is asked for, or if nothing asks for SGD and it is no slower."""
+        if self._solver == "mcmc":
+            return True
+        if self.changed_settings().keys() & _SGD_SETTINGS or not problem.is_local_fit:
+            return False
+        fewest, most = _SAMPLED_ROWS
+        is_affordable = plan.terms.width <= _WIDEST_SAMPLED and plan.layout.starts[-1] <= _MOST_SAMPLED_FEATURES
+        return problem.is_binary and fewest <= problem.rows <= most and is_affordable
+
     def _complete(self, plan: Plan, problem: Problem) -> Plan:
+        if self._samples(plan, problem):
+            if not problem.is_local_fit:
+                raise InputError("FFM on a cluster needs solver='sgd'")
+            epochs = self.epochs or _SWEEPS + (self.burn_in or 0)
+            plan = replace(plan, solver="mcmc")
+            return with_chain(plan, epochs=epochs, burn_in=self.burn_in, draws=self.draws, chains=self.chains)
         plan = self._optimised(plan, _FFM_DEFAULTS)
         return plan if self.linear else replace(plan, rates=plan.rates._replace(biases=0.0))
 

@@ -26,8 +26,12 @@ from recsys.models.training_data import IndexedRows, TrainingData
 from recsys.solvers.epochs import optimise
 from recsys.solvers.folding import fold_in
 from recsys.solvers.plan import Plan
+from recsys.solvers.state.adagrad import AdaGradState
+from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.training import Fit, prepare_solver, train
 from recsys.storage.record import all_finite
+
+_MODERATING_ROWS = 1000
 
 
 def _state_of(fit: Fit, problem: Problem, solver: str) -> FactorState:
@@ -78,6 +82,22 @@ def _new_places(state: FactorState, training: TrainingData, encoder: Encoder) ->
     return moved(earlier, grown)
 
 
+def _at_mean_draw(state: FactorState, plan: Plan, rows: Rows) -> FactorState:
+    """Return a sampled FFM as a starting point for SGD. The draws of one short chain are alike enough to average."""
+    sampled = state.parameters.take_draws(np.arange(state.parameters.draws // state.chains))
+    moderation = 1.0
+    if sampled.link.kind == "binary":
+        # The mean score is surer than the mean probability, by about this much (MacKay 1992).
+        scores, _ = sampled.scores(rows)
+        moderation = float(1 + np.pi / 8 * scores.var(axis=0).mean()) ** -0.5
+    w0 = moderation * float(sampled.w0.mean())
+    w = moderation * sampled.table.w.mean(axis=0)
+    V = moderation**0.5 * sampled.table.V.mean(axis=0, dtype=np.float32)
+    mean = Parameters.view(sampled.terms, sampled.take_draws(np.array([0])).link, w0, w, V, blocks=[])
+    adagrad = AdaGradState(sums=np.ones((len(w) + 1, 2), np.float32), counts=np.zeros(len(w) + 1))
+    return replace(state, solver="sgd", model=mean, penalties=plan.penalties, adagrad=adagrad)
+
+
 def continued(
     state: FactorState,
     rows: IndexedRows,
@@ -102,6 +122,9 @@ def continued(
         raise InputError("partial_fit needs history=False, since later rows change every history")
     terms = state.parameters.terms.grown(state.encoder.places_in(encoder), encoder.sizes)
     plan = replace(plan, terms=terms, seed=plan.seed + state.epochs)
+    if state.solver == "mcmc":
+        sample = data.take(np.arange(min(len(data), _MODERATING_ROWS)))
+        state = _at_mean_draw(state, plan, state.encoder.with_sides(data).encode(sample, state.training.catalog))
     penalties = state.penalties if keep_penalties else plan.penalties
     assert penalties is not None and state.adagrad is not None
 

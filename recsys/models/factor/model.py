@@ -145,7 +145,7 @@ class FactorModel(Predictor[FactorState]):
                 return replace(local, source=lambda: SentToCluster(client, local.source()))
             chunks = Partitions(client, data)
         elif not is_stream(data):
-            return self._problem_in_memory(training_rows(data, y, sample_weight))
+            return replace(self._problem_in_memory(training_rows(data, y, sample_weight)), is_local_fit=True)
         elif self._solver == "sgd":
             chunks = StreamChunks(data)
         else:
@@ -199,7 +199,7 @@ class FactorModel(Predictor[FactorState]):
         """
         self._begin_fit()
         is_fitted = self.__sklearn_is_fitted__()
-        if self._solver != "sgd" or (is_fitted and self.state_.solver != "sgd"):
+        if self._solver != "sgd" or (is_fitted and not self.state_.can_continue):
             raise InputError("partial_fit needs solver='sgd'; ALS and MCMC models have fold_in")
         require_count(epochs, "epochs")
         with serial_blas():

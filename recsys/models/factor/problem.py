@@ -41,6 +41,7 @@ class Problem:
     targets: np.ndarray  # those of the rows, or a few weighted values with their distribution
     weights: np.ndarray | None
     in_memory: bool
+    is_local_fit: bool = False  # whether all the rows are learned from at once, with no stream or cluster
     source: Callable[[], Source]  # called once the plan has been checked, since it may read every row
 
     @classmethod

@@ -166,8 +166,8 @@ class FlatScorer(PairScorer):
 def _field_aware_points(state: FactorState, terms: FieldTerms, side: int) -> Array:
     """Return the sum of the vectors with which each user's features meet the item's field, or the reverse."""
     entries, table = state.entity_entries[side], state.parameters.table
-    vectors = terms.unpack(table.sums(entries.id).V[0] + table.sums(entries.side).V[0])
-    return vectors[:, terms.column_field[1 - side]]
+    vectors = terms.unpack(table.sums(entries.id).V + table.sums(entries.side).V)
+    return np.hstack(list(vectors[:, :, terms.column_field[1 - side]]))  # the draws side by side
 
 
 def cosines(state: FactorState, side: int, entities: Array) -> Array:

@@ -60,7 +60,7 @@ DRAWS = setting(
 )
 CHAINS = setting(1, "Independent chains, whose draws are pooled.", low=1, high=MAX_CHAINS, only_if=_SAMPLER)
 
-# FFM and Poly2, which learn by SGD alone
+# FFM and Poly2
 FLAT_EPOCHS = EPOCHS.but(help="Passes over the rows. By default it stops early.", search=None)
 FLAT_REG = REG.but(search=(1e-5, 0.1))
 FLAT_REG_BIAS = REG_BIAS.but(search=(1e-4, 0.1))

@@ -23,7 +23,7 @@ from recsys.solvers.state.offsets import Offset
 from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.predictive import Predictive
 from recsys.solvers.state.sessions import SessionEffects
-from recsys.solvers.state.terms import FactorTerms, Terms, read_terms
+from recsys.solvers.state.terms import FactorTerms, FieldTerms, Terms, read_terms
 from recsys.solvers.state.user_scales import UserScales
 from recsys.storage.record import Contents, Record, within
 
@@ -52,6 +52,11 @@ class FactorState(PicklesFieldsOnly):
     def parameters(self) -> Parameters:
         """The main machine. Any other has the same terms, likelihood and features."""
         return self.model.members[""]
+
+    @property
+    def can_continue(self) -> bool:
+        """Whether SGD can go on from here. FFM may have chosen MCMC by itself, and has no other way to learn more."""
+        return self.solver == "sgd" or isinstance(self.parameters.terms, FieldTerms)
 
     def encode(self, rows: IndexedRows) -> Rows:
         return self.encoder.encode(rows.data, self.training.catalog, rows.index)
@@ -104,7 +109,8 @@ class FactorState(PicklesFieldsOnly):
         encoder = Encoder.read(record.part("encoder"), training.schema)
         terms = read_terms(record.part("terms"), encoder.sizes)
         sizes = list(training.shape) if encoder.options.blocks else []
-        record.require(isinstance(terms, FactorTerms) or (solver == "sgd" and not sizes), "terms")
+        record.require(isinstance(terms, FactorTerms) or not sizes, "terms")
+        record.require(solver == "sgd" or not terms.extra_slots, "terms")
         adagrad_lines = sum(sizes) + sum(encoder.sizes) + terms.extra_slots + 1
         model = read_with_time(record, lambda part: _read_member(part, solver, encoder, terms, sizes))
         epochs = record.integer("epochs")

@@ -13,7 +13,7 @@ from recsys.solvers.rng import normals
 
 CHUNK_FEATURES = 1 << 12  # handled at a time, to keep temporary arrays small
 
-_BIAS_VARIANCE = 0.1  # at the start
+BIAS_VARIANCE = 0.1  # at the start
 _STRENGTH = 2  # of the hyperprior, in features
 
 
@@ -34,7 +34,9 @@ class GroupPrecision:
         padded: (width + 1, width + 1), the same as the kernels take it.
     """
 
-    def __init__(self, rank: int, variance: float = 1.0, *, places: Array | None = None) -> None:
+    def __init__(
+        self, rank: int, variance: float = 1.0, *, bias_variance: float = BIAS_VARIANCE, places: Array | None = None
+    ) -> None:
         """The hyperprior expects independent factors, whose variance is learned, starting from `variance`.
 
         There is one variance for the bias, and one for each row of `places`. That says where in a row of `V` the
@@ -47,7 +49,7 @@ class GroupPrecision:
         self._entries = np.ix_(self.columns, self.columns)
         self._sharing = places.shape[1]  # the number of factors that have one variance
         self.factor_variance = Variances(len(places) if rank else 0, variance)
-        self.bias_variance = Variances(1, _BIAS_VARIANCE)
+        self.bias_variance = Variances(1, bias_variance)
         # The covariance has the expected variances as its mean, whatever the rank.
         self.degrees_of_freedom = float(rank + 2 + _STRENGTH)
         self.set(np.diag(_STRENGTH / self.scale))

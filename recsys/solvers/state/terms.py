@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys.kernels.ffm import CELLS, ffm_steps
+from recsys.kernels.ffm import CELLS, ffm_scores, ffm_steps
 from recsys.kernels.fm import fm_steps
 from recsys.kernels.jit import LANES, Array, aligned, padded
 from recsys.kernels.poly2 import poly2_steps
@@ -61,6 +61,11 @@ class FactorTerms:
         """The shape of one feature's factors, without padding."""
         return (self.rank,)
 
+    @property
+    def places(self) -> Array:
+        """Where the factors lie in a row of `V`: a line for each of a feature's vectors."""
+        return np.arange(self.rank)[None]
+
     def cost(self, features: float) -> float:
         """Return roughly how many vector operations a row with this many features takes."""
         return features * (self.width / LANES + _WEIGHT_COST)
@@ -108,26 +113,6 @@ class FactorTerms:
         return {"kind": "factors", "rank": self.rank}
 
 
-class _FlatTerms:
-    """Terms that take rows without blocks, have one draw, and learn and score in the same kernel."""
-
-    def _run_kernel(self, runs: Array, batch: Batch, step: Step, w: Array, V: Array, state: Array, out: Array) -> float:
-        """Write the rows' scores to `out` or, if that is empty, learn from the rows and return their loss."""
-        raise NotImplementedError
-
-    def scores(self, slots: Array, entries: Sparse, w: Array, V: Array) -> Array:
-        out = np.empty(len(slots), np.float32)
-        every_row = np.array([[0, len(slots)]])
-        batch = Batch(slots, entries, y=_EMPTY, weight=_EMPTY)
-        self._run_kernel(every_row, batch, _NO_STEP, w[0], V[0], _NO_ADAGRAD_STATE, out)
-        return out[None]
-
-    def steps(
-        self, runs: Array, batch: Batch, step: Step, anchors: tuple[Array, Array], w: Array, V: Array, state: Array
-    ) -> float:
-        return self._run_kernel(runs, batch, step, w, V, state, out=_EMPTY)
-
-
 class PlaneShape(NamedTuple):
     """How one feature's FFM vectors lie in memory; see `recsys.kernels.ffm`."""
 
@@ -137,7 +122,7 @@ class PlaneShape(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class FieldTerms(_FlatTerms):
+class FieldTerms:
     """An FFM's terms: features i and j interact by ⟨v_{i,field(j)}, v_{j,field(i)}⟩."""
 
     rank: int
@@ -162,6 +147,10 @@ class FieldTerms(_FlatTerms):
     def vector_shape(self) -> tuple[int, ...]:
         return self.fields, self.rank
 
+    @property
+    def places(self) -> Array:
+        return self.unpack(np.arange(self.width))
+
     def cost(self, features: float) -> float:
         return (features + self.fields) * (self.width / LANES + _WEIGHT_COST)
 
@@ -174,14 +163,23 @@ class FieldTerms(_FlatTerms):
         V *= scale
         return V
 
-    def _run_kernel(self, runs: Array, batch: Batch, step: Step, w: Array, V: Array, state: Array, out: Array) -> float:
-        width = self.width
-        fields = self.shape.fields
-        field_sums = aligned(fields, width)
-        filled = np.zeros(fields, bool)
-        gradient = aligned(2, width)
-        hints = hint(width, _USUAL_FFM_WIDTHS, step=LANES), hint(fields, _USUAL_FIELD_COUNTS, step=QUAD)
-        return ffm_steps(runs, batch, step, self.field, CELLS, w, V, state, field_sums, filled, gradient, out, *hints)
+    def _scratch(self) -> tuple[Array, Array]:
+        """Return the kernels' `field_sums` and `filled`."""
+        return aligned(self.shape.fields, self.width), np.zeros(self.shape.fields, bool)
+
+    def _hints(self) -> tuple[tuple[int, ...], ...]:
+        return hint(self.width, _USUAL_FFM_WIDTHS, step=LANES), hint(self.shape.fields, _USUAL_FIELD_COUNTS, step=QUAD)
+
+    def scores(self, slots: Array, entries: Sparse, w: Array, V: Array) -> Array:
+        out = np.empty((len(w), len(slots)), np.float32)
+        ffm_scores(entries, self.field, CELLS, w, loadable(V), *self._scratch(), out, *self._hints())
+        return out
+
+    def steps(
+        self, runs: Array, batch: Batch, step: Step, anchors: tuple[Array, Array], w: Array, V: Array, state: Array
+    ) -> float:
+        gradient = aligned(2, self.width)
+        return ffm_steps(runs, batch, step, self.field, CELLS, w, V, state, *self._scratch(), gradient, *self._hints())
 
     def grown(self, places: Array, sizes: list[int]) -> FieldTerms:
         return replace(self, field=np.repeat(self.column_field, sizes))
@@ -206,7 +204,7 @@ class FieldTerms(_FlatTerms):
 
 
 @dataclass(frozen=True, eq=False)
-class PairTerms(_FlatTerms):
+class PairTerms:
     """Poly2's terms: each pair of features has a weight, hashed into one of `extra_slots` buckets."""
 
     extra_slots: int
@@ -221,8 +219,17 @@ class PairTerms(_FlatTerms):
     def initial(self, count: int, features: float, rng: np.random.Generator) -> Array:
         return aligned(count, 0)
 
-    def _run_kernel(self, runs: Array, batch: Batch, step: Step, w: Array, V: Array, state: Array, out: Array) -> float:
-        return poly2_steps(runs, batch, step, self.signature, self.extra_slots, w, state, out)
+    def scores(self, slots: Array, entries: Sparse, w: Array, V: Array) -> Array:
+        out = np.empty(len(slots), np.float32)
+        every_row = np.array([[0, len(slots)]])
+        batch = Batch(slots, entries, y=_EMPTY, weight=_EMPTY)
+        poly2_steps(every_row, batch, _NO_STEP, self.signature, self.extra_slots, w[0], _NO_ADAGRAD_STATE, out)
+        return out[None]
+
+    def steps(
+        self, runs: Array, batch: Batch, step: Step, anchors: tuple[Array, Array], w: Array, V: Array, state: Array
+    ) -> float:
+        return poly2_steps(runs, batch, step, self.signature, self.extra_slots, w, state, _EMPTY)
 
     def grown(self, places: Array, sizes: list[int]) -> PairTerms:
         signature = np.random.default_rng(len(places)).integers(1 << 63, size=sum(sizes)) | 1
@@ -240,6 +247,12 @@ class PairTerms(_FlatTerms):
 
 
 Terms = FactorTerms | FieldTerms | PairTerms
+
+
+def with_vectors(terms: Terms) -> FactorTerms | FieldTerms:
+    """Return the terms of a model that sweeps can train."""
+    assert not isinstance(terms, PairTerms)
+    return terms
 
 
 def read_terms(record: Record, column_sizes: list[int]) -> Terms:

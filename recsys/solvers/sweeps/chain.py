@@ -21,13 +21,13 @@ from recsys.solvers.plan import EpochRecord, Plan
 from recsys.solvers.priors.blocks import BlockPrior, update_block_priors
 from recsys.solvers.priors.columns import History
 from recsys.solvers.priors.fields import FieldPrior
-from recsys.solvers.priors.precision import GroupPrecision
+from recsys.solvers.priors.precision import BIAS_VARIANCE, GroupPrecision
 from recsys.solvers.rng import key, normals
 from recsys.solvers.state.link import Link
 from recsys.solvers.state.offsets import Offset
 from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.sessions import SessionEffects
-from recsys.solvers.state.terms import FactorTerms
+from recsys.solvers.state.terms import FactorTerms, with_vectors
 from recsys.solvers.state.user_scales import UserScales
 from recsys.solvers.sweeps.feature_sets import TO_THE_MEAN, Move
 from recsys.solvers.sweeps.likelihoods import LIKELIHOODS, LinkStep
@@ -45,7 +45,8 @@ _EFFECTS_OVER_RELAXATION = -0.95  # of the side features and the history
 _PLAIN_SWEEPS = 4  # come first: far from the posterior, the bolder moves would overshoot
 _RESCALING_INTERVAL = 2  # sweeps; the move scores the rows twice
 
-_PAIR_DEVIATION = {"gaussian": 0.15, "ordinal": 0.2, "binary": 0.2}  # expected of a row's only pair term
+_PAIR_DEVIATION = {"gaussian": 0.15, "ordinal": 0.2, "binary": 1.0}  # expected of a row's only pair term
+_PAIRS_TO_HALVE = 25  # in a row, which halve the variance that a factor starts with
 _INTERCEPT_PRECISION = 0.01
 
 
@@ -75,7 +76,7 @@ class Sweeps:
         self.overview = overview
         self.penalties = penalties
         self.link = plan.link
-        self.terms = FactorTerms(plan.terms.rank)
+        self.terms = with_vectors(plan.terms)
         self.threads = plan.threads
         self.epochs = 0
         self.burning_in = True  # while it is, the chain may take steps that are not exact
@@ -85,20 +86,30 @@ class Sweeps:
 
         # The more pairs a row has, and the higher the rank, the less each factor is expected to add.
         rank = self.terms.rank
-        pairs = max(overview.features_per_row * (overview.features_per_row - 1) / 2, 1)
+        features = overview.features_per_row / self._squared_value
+        share = 1 / (1 + features * max(features - 1, 0) / 2 / _PAIRS_TO_HALVE)
         lone_pair_variance = _PAIR_DEVIATION[self.link.kind] / np.sqrt(max(rank, 1))
-        variance = lone_pair_variance / pairs**0.25
+        variance = lone_pair_variance * share / self._squared_value
         blocks = range(len(overview.layout.blocks))
         self.block_priors = [self._block_prior(b, variance) for b in blocks]
-        self.field_prior = self._field_prior(variance)
+        self.field_prior = self._field_prior(variance, BIAS_VARIANCE * share**0.5 / self._squared_value)
 
         rng = np.random.default_rng(plan.seed)
         slots = overview.layout.starts[-1]
         self.w0 = 0.0
         self.w = np.zeros(slots, np.float32)
         self.V = aligned(slots, self.terms.width)
-        self.V[:, :rank] = normals(rng, slots, rank) * np.sqrt(variance) / 2
+        places = self.terms.places.ravel()
+        self.V[:, places] = normals(rng, slots, len(places)) * np.sqrt(variance) / 2
         self.rng = None if penalties else rng
+
+    @property
+    def _squared_value(self) -> float:
+        """The mean square of the features' values that the priors allow for, since FFM may have scaled its rows."""
+        overview = self.overview
+        if isinstance(self.terms, FactorTerms) or overview.own_weights is None:
+            return 1.0
+        return overview.features_per_row * overview.weight / float(overview.own_weights.sum())
 
     def _block_prior(self, b: int, variance: float) -> BlockPrior:
         overview = self.overview
@@ -112,11 +123,12 @@ class Sweeps:
             penalties=self.penalties,
         )
 
-    def _field_prior(self, variance: float) -> FieldPrior | None:
+    def _field_prior(self, variance: float, bias_variance: float) -> FieldPrior | None:
         weight = self.overview.own_weights
         if weight is None:
             return None
-        precision = GroupPrecision(self.terms.rank, variance)
+        places = self.terms.places
+        precision = GroupPrecision(places.size, variance, bias_variance=bias_variance, places=places)
         prior = FieldPrior(self.overview.layout.groups, weight=weight, precision=precision, penalties=self.penalties)
         if self.penalties and self.block_priors:
             # Context values have far more rows than entities, so they are measured against a typical entity.

@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsys.kernels.ffm_solve import FieldRows, solve_fields
 from recsys.kernels.grouping import exclusive_runs, group
 from recsys.kernels.jit import LANES, Array, aligned
 from recsys.kernels.solve import GaussianPriors, Occurrences, Targets, solve, workspace
 from recsys.parallel import balanced, gather, run
-from recsys.solvers.state.terms import NO_SUMS
+from recsys.solvers.state.terms import NO_SUMS, FieldTerms
 from recsys.sparse import Sparse
 
 # Costs are in multiply-adds, roughly.
@@ -75,6 +76,14 @@ def entity_occurrences(slots: Array, block: int, entities: range) -> Occurrences
     return Occurrences(indptr, row=order, value=_NO_VALUES, partners=gather(partners, order))
 
 
+def _entry_occurrences(entries: Sparse, slots: Array, features: int) -> tuple[Occurrences, Array]:
+    """Group rows by their own features, and return the number of each feature's run as well."""
+    indptr, row, value = entries.transpose(features)
+    run_of = np.empty(features, np.int64)
+    exclusive_runs(indptr, row, np.full(entries.rows, -1, np.int32), run_of)
+    return Occurrences(indptr, row, value, partners=gather(slots, row)), run_of
+
+
 class FeatureSet:
     """Features in consecutive slots, with the rows in which each occurs.
 
@@ -106,10 +115,7 @@ class FeatureSet:
     @classmethod
     def of_entries(cls, entries: Sparse, slots: Array, features: range, *, rank: int, threads: int = 1) -> FeatureSet:
         """Return the rows' own features, which lie in these slots. `entries` numbers them from 0."""
-        indptr, row, value = entries.transpose(len(features))
-        run_of = np.empty(len(features), np.int64)
-        exclusive_runs(indptr, row, np.full(entries.rows, -1, np.int32), run_of)
-        occurrences = Occurrences(indptr, row, value, partners=gather(slots, row))
+        occurrences, run_of = _entry_occurrences(entries, slots, len(features))
         return cls(occurrences, base=features.start, rank=rank, threads=threads, run_of=run_of)
 
     def partners(self, slots: int) -> Sparse:
@@ -159,3 +165,22 @@ class FeatureSet:
         noise, correlation, key = move
         scratch = workspace(V.shape[1])
         solve(span.start, span.stop, *problem, noise, correlation, key, w, V, statistics, collect, *scratch)
+
+
+class FieldAwareSet(FeatureSet):
+    """All the features of an FFM. The values of its targets are the rows' residuals."""
+
+    def __init__(self, entries: Sparse, terms: FieldTerms, *, threads: int = 1) -> None:
+        no_blocks = np.zeros((entries.rows, 0), np.int32)
+        occurrences, run_of = _entry_occurrences(entries, no_blocks, len(terms.field))
+        super().__init__(occurrences, base=0, rank=terms.width, threads=threads, run_of=run_of)
+        self._rows = FieldRows(entries, terms.field, plane_width=terms.shape.fields * terms.shape.quad)
+
+    def update(self, targets: Targets, prior: GaussianPriors, w: Array, V: Array, move: Move = TO_THE_MEAN) -> None:
+        def update_span(span: slice) -> None:
+            most_rows = np.diff(self.occurrences.indptr[span.start : span.stop + 1]).max(initial=0)
+            scratch = aligned(most_rows + 1, self.rank), *workspace(self.rank)
+            solve_fields(span.start, span.stop, self.occurrences, self._rows, targets, prior, *move, w, V, *scratch)
+
+        for stage in self._stages:
+            run(update_span, stage, self.threads)

@@ -20,9 +20,9 @@ from recsys.solvers.penalties import Penalties
 from recsys.solvers.plan import Plan
 from recsys.solvers.priors.columns import History, histories
 from recsys.solvers.state.sessions import SHIFTS, moments
-from recsys.solvers.state.terms import NO_SUMS
+from recsys.solvers.state.terms import NO_SUMS, FactorTerms, FieldTerms
 from recsys.solvers.sweeps.chain import Overview, Result, Sweeps
-from recsys.solvers.sweeps.feature_sets import FeatureSet, Move
+from recsys.solvers.sweeps.feature_sets import FeatureSet, FieldAwareSet, Move
 from recsys.solvers.sweeps.partition import ChainState, Partition
 from recsys.solvers.sweeps.sessions import SessionRows, session_counts, session_keys, useful_shifts
 
@@ -58,7 +58,10 @@ class LocalPartition(Partition):
 
     def _note_residual(self, state: ChainState, residual: Array, precision: Array) -> None:
         target = self.targets.value
-        target += residual
+        if isinstance(self.terms, FieldTerms):
+            target[:] = residual
+        else:
+            target += residual
         self._has_terms = False
         if len(self.targets.sums):
             self._subtract_own_terms(state, target, self.targets.sums)
@@ -156,6 +159,8 @@ class LocalRows:
             if number < blocks:
                 return FeatureSet.of_block(number, features.index, slots, rank=plan.terms.rank, threads=plan.threads)
             entries = features.entries.shifted(-slots.start)
+            if isinstance(plan.terms, FieldTerms):
+                return FieldAwareSet(entries, plan.terms, threads=plan.threads)
             return FeatureSet.of_entries(entries, features.index, slots, rank=plan.terms.rank, threads=plan.threads)
 
         return run(feature_set, range(blocks + 1 if has_own_features else blocks), plan.threads)
@@ -167,10 +172,11 @@ class LocalRows:
 
     def _share_targets(self, rows: int, precision_varies: bool, has_own_features: bool) -> Targets:
         """Return room for the targets of all the rows, and give each partition its share to fill in each sweep."""
+        has_sums = has_own_features and isinstance(self._plan.terms, FactorTerms)
         targets = Targets(
             value=np.empty(rows, np.float32),
             precision=np.empty(rows if precision_varies else 1, np.float32),
-            sums=aligned(rows, self._plan.terms.width) if has_own_features else NO_SUMS,
+            sums=aligned(rows, self._plan.terms.width) if has_sums else NO_SUMS,
         )
         for partition, span in zip(self.partitions, self._spans, strict=True):
             precision = targets.precision[span] if precision_varies else targets.precision

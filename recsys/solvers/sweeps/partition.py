@@ -14,7 +14,7 @@ from recsys.encoding.rows import Rows
 from recsys.kernels.jit import Array, aligned
 from recsys.solvers.plan import Plan
 from recsys.solvers.state.link import Link
-from recsys.solvers.state.terms import FactorTerms
+from recsys.solvers.state.terms import FactorTerms, with_vectors
 from recsys.solvers.sweeps.likelihoods import LIKELIHOODS, Logistic
 from recsys.solvers.sweeps.rescaling import Rescaling
 from recsys.solvers.sweeps.sessions import SessionRows
@@ -86,7 +86,7 @@ class Partition:
         """The `rows` are numbered by slot."""
         self.slots = rows.index
         self.entries = rows.entries
-        self.terms = FactorTerms(plan.terms.rank)
+        self.terms = with_vectors(plan.terms)
         targets = rows.targets
         weight = rows.weight
         if plan.solver == "mcmc" and plan.link.kind == "binary":
@@ -148,6 +148,7 @@ class Partition:
 
     def _subtract_own_terms(self, state: ChainState, target: Array, sums: Array) -> None:
         """Take the terms of the rows' own features alone from `target`, and fill `sums`; see `Targets`."""
+        assert isinstance(self.terms, FactorTerms)
         no_blocks = np.zeros((len(target), 0), np.int32)
         target -= self.terms.scores(no_blocks, self.entries, state.w[None], state.V[None], sums)[0]
 
