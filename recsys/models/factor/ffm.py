@@ -29,7 +29,8 @@ STREAM_HASH_SIZE = 1 << 18
 _FEWEST_BUCKETS = 1 << 16
 _MOST_BUCKETS = 1 << 22
 
-# A sweep's cost grows with the square of fields × rank. At these sizes a chain costs about what SGD's search does.
+# A sweep's cost grows with the square of fields × rank.
+# At these sizes a chain costs no more than a long search by SGD.
 _SWEEPS = 60
 _WIDEST_SAMPLED = 48  # 12 fields of rank 4
 _MOST_SAMPLED_FEATURES = 20_000
@@ -161,7 +162,7 @@ class FFM(FactorModel):
         return FieldTerms(int(self.rank), names, column_field, field=np.zeros(0, np.int32))
 
     def _samples(self, plan: Plan, problem: Problem) -> bool:
-        """Return whether to train by MCMC: if it is asked for, or if nothing asks for SGD and it is no slower."""
+        """Return whether to train by MCMC: if it is asked for, or if nothing asks for SGD and it is affordable."""
         if self._solver == "mcmc":
             return True
         if self.changed_settings().keys() & _SGD_SETTINGS or not problem.is_local_fit:
