@@ -179,8 +179,9 @@ class FieldAwareSet(FeatureSet):
     def update(self, targets: Targets, prior: GaussianPriors, w: Array, V: Array, move: Move = TO_THE_MEAN) -> None:
         def update_span(span: slice) -> None:
             most_rows = np.diff(self.occurrences.indptr[span.start : span.stop + 1]).max(initial=0)
-            scratch = aligned(most_rows + 1, self.rank), *workspace(self.rank)
-            solve_fields(span.start, span.stop, self.occurrences, self._rows, targets, prior, *move, w, V, *scratch)
+            gathered = aligned(most_rows + 1, self.rank)
+            problem = self.occurrences, self._rows, targets, prior
+            solve_fields(span.start, span.stop, *problem, *move, w, V, gathered, *workspace(self.rank))
 
         for stage in self._stages:
             run(update_span, stage, self.threads)
