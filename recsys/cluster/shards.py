@@ -22,6 +22,7 @@ from recsys.solvers.state.sessions import moments
 from recsys.solvers.state.terms import NO_SUMS
 from recsys.solvers.sweeps.chain import Result
 from recsys.solvers.sweeps.feature_sets import FeatureSet, Move
+from recsys.solvers.sweeps.pairs import distinct_pairs, row_pairs
 from recsys.solvers.sweeps.partition import ChainState, Partition
 from recsys.solvers.sweeps.sessions import SessionRows, session_counts, session_keys
 from recsys.sparse import Sparse
@@ -44,6 +45,14 @@ def count_sessions(rows: Rows) -> Array:
 
 def find_sessions(rows: Rows, shifts: list[int]) -> list[Array]:
     return session_keys(_moments(rows), shifts)
+
+
+def count_pairs(rows: Rows) -> int:
+    return len(distinct_pairs(rows.index))
+
+
+def find_pairs(rows: Rows) -> Array:
+    return distinct_pairs(rows.index)
 
 
 def _writable(state: ChainState) -> ChainState:
@@ -82,8 +91,10 @@ class Shard(Partition):
     The first block's shards hold every row once, so they also look after the sessions and the rows' own features.
     """
 
-    def __init__(self, rows: Rows, plan: Plan, keys: dict[int, Array], block: int, entities: slice) -> None:
-        """`keys` are those of all the sessions, by shift."""
+    def __init__(
+        self, rows: Rows, plan: Plan, keys: dict[int, Array], pairs: Array, block: int, entities: slice
+    ) -> None:
+        """`keys` are those of all the sessions, by shift, and `pairs` those of the pairs that have biases."""
         layout = plan.layout
         starts = layout.starts
         super().__init__(Rows(*layout.slots(rows), y=rows.y, weight=rows.weight), plan)
@@ -103,6 +114,9 @@ class Shard(Partition):
             entries = rows.entries if rows.entries.rows else Sparse.empty(len(rows))
             self.own_features = FeatureSet.of_entries(entries, self.slots, own_slots, rank=self.terms.rank)
 
+        if len(pairs):
+            self.pair = np.searchsorted(pairs, row_pairs(rows.index))
+
         self.row_sessions: list[Array] = []  # the number of each row's session, at each time scale
         if keys:
             moment = _moments(rows)
@@ -121,7 +135,7 @@ class Shard(Partition):
             history_lengths=self.partners.counts if self.partners else None,
         )
 
-    def _offset(self, state: ChainState) -> Array:
+    def _intercept_and_sessions(self, state: ChainState) -> Array:
         offset = np.full(len(self.slots), state.w0, np.float32)
         for bias, session in zip(state.session_biases, self.row_sessions, strict=False):  # a chain may have none
             offset += bias.take(session)

@@ -16,7 +16,17 @@ from typing import Any
 import numpy as np
 
 from recsys.cluster.sharding import Owner, by_entity, cluster_totals, without_entities
-from recsys.cluster.shards import Outline, RegressionProgress, Shard, count_sessions, find_sessions, is_timed, run_step
+from recsys.cluster.shards import (
+    Outline,
+    RegressionProgress,
+    Shard,
+    count_pairs,
+    count_sessions,
+    find_pairs,
+    find_sessions,
+    is_timed,
+    run_step,
+)
 from recsys.cluster.tasks import Future, added, results, share, submit
 from recsys.data.schema import USER
 from recsys.errors import InputError
@@ -28,6 +38,7 @@ from recsys.solvers.plan import Plan
 from recsys.solvers.priors.columns import History
 from recsys.solvers.sweeps.chain import Overview, Result, Sweeps
 from recsys.solvers.sweeps.feature_sets import FeatureSet, Move, statistics_shape
+from recsys.solvers.sweeps.pairs import NO_PAIRS, may_have_pair_biases, pairs_repeat
 from recsys.solvers.sweeps.partition import ChainState
 from recsys.solvers.sweeps.sessions import useful_shifts
 from recsys.sparse import Sparse
@@ -70,6 +81,13 @@ def _session_keys(client: Any, by_user: list[Future]) -> dict[int, Array]:
     return {shift: np.concatenate([keys[number] for keys in found]) for number, shift in enumerate(shifts)}
 
 
+def _pair_keys(client: Any, by_user: list[Future], rows: int) -> Array:
+    """Return the keys of all the pairs if enough of them repeat, given the rows in shards of whole users."""
+    if not pairs_repeat(sum(results(submit(client, count_pairs, shard) for shard in by_user)), rows):
+        return NO_PAIRS
+    return np.concatenate(list(results(submit(client, find_pairs, shard) for shard in by_user)))
+
+
 class ClusterRows:
     """`ArrangedRows` in shards for each block. Several chains can share them."""
 
@@ -83,16 +101,18 @@ class ClusterRows:
         ]
         if not layout.blocks:
             sharded_rows = [without_entities(client, partitions)]
-        keys = _session_keys(client, [owner.shard for owner in sharded_rows[USER]])
-        setup = share(client, plan), share(client, keys)
+        by_user = [owner.shard for owner in sharded_rows[USER]]
+        keys = _session_keys(client, by_user)
+        pairs = _pair_keys(client, by_user, totals.rows) if may_have_pair_biases(plan) else NO_PAIRS
+        setup = share(client, plan), share(client, keys), share(client, pairs)
         self.owners = [
             [Owner(entities, submit(client, Shard, rows, *setup, b, entities)) for entities, rows in owners]
             for b, owners in enumerate(sharded_rows)
         ]
-        del sharded_rows  # so that the workers can drop them
+        del sharded_rows, by_user  # so that the workers can drop them
 
         self.runs: list[tuple[int, int]] = []  # of the rows' own features
-        self.overview = self._survey(plan, keys, features_per_row=totals.squares / totals.rows)
+        self.overview = self._survey(plan, keys, pairs, features_per_row=totals.squares / totals.rows)
 
     def chain(self, plan: Plan, penalties: Penalties | None, *, sessions: bool) -> Sweeps:
         return ClusterSweeps(self, plan, penalties, sessions=sessions)
@@ -100,7 +120,7 @@ class ClusterRows:
     def _outlines(self, b: int) -> Iterator[Outline]:
         return results(submit(self.client, Shard.outline, owner.shard) for owner in self.owners[b])
 
-    def _survey(self, plan: Plan, keys: dict[int, Array], features_per_row: float) -> Overview:
+    def _survey(self, plan: Plan, keys: dict[int, Array], pairs: Array, features_per_row: float) -> Overview:
         """Add up the shards' outlines, and find the runs of own features that share no row in any shard."""
         layout = plan.layout
         weight = 0.0
@@ -133,6 +153,7 @@ class ClusterRows:
             histories=[self._history(b, history_lengths[b]) if plan.history else None for b in blocks],
             features_per_row=features_per_row,
             session_keys=keys,
+            pair_keys=pairs,
         )
 
     def _history(self, b: int, lengths_by_shard: list[Array]) -> History:

@@ -12,8 +12,8 @@ from scipy import stats
 from recsys import FFM, FM, Dataset
 from recsys.solvers.priors import regression, variances
 from recsys.solvers.priors.precision import pack
+from recsys.solvers.sweeps import biases, cuts, likelihoods, user_scales
 from recsys.solvers.sweeps import chain as sweeps
-from recsys.solvers.sweeps import cuts, likelihoods, sessions, user_scales
 
 SWEEPS = 6000
 BATCHES = 30
@@ -29,17 +29,18 @@ FIRMER = [
     (regression, "_PENALTY_RATE", 1.0),
     (variances, "_MOST_GROWTH", 2.0),
     (variances, "_MOST_SHRINKAGE", 2.0),
-    (sessions, "_PENALTY_RATE", 0.1),
+    (biases, "_PENALTY_RATE", 0.1),
     (user_scales, "_USUAL_SHAPE", 2.0),
 ]
 TARGETS = {"gaussian": np.linspace(0, 1, 12), "ordinal": [1, 2, 3] * 4, "binary": [0, 1] * 6}
 
 
 def start_chain(likelihood):
-    """Return a chain on 12 rows, with side features, history, context and sessions."""
+    """Return a chain on 12 rows, with side features, history, context, sessions and repeated pairs."""
     user, item = np.divmod(np.arange(12), 4)
     rows = pd.DataFrame({"user": user, "item": item, "rating": TARGETS[likelihood]})
     rows["timestamp"] = 1_600_000_000 + 10**6 * (item // 2)
+    rows.loc[[1, 6], "item"] = 0, 3
     rows["place"] = list("abcabbcacbca")
     items = pd.DataFrame({"item": range(4), "genre": list("xxyy")})
     data = Dataset(rows, items=items, context=["place"])
@@ -48,6 +49,7 @@ def start_chain(likelihood):
     plan = model._plan(problem)
     chain = problem.source().arranged(plan).chain(plan, None, sessions=True)
     assert chain.sessions
+    assert chain.pairs or likelihood == "binary"
     return chain
 
 
@@ -57,6 +59,8 @@ def draw_targets(chain, rng):
     V = chain.V[slots]
     pairs = (V.sum(axis=1) ** 2 - (V**2).sum(axis=1)).sum(axis=1) / 2
     score = chain.w0 + chain.w[slots].sum(axis=1) + pairs + rows._session_offset
+    if chain.pairs:
+        score += chain.pairs.bias[rows.pair]
     link = chain.link
     if link.kind == "binary":
         y = score + rng.logistic(size=len(score)) > 0
@@ -112,9 +116,10 @@ def statistics(chain):
     yield "context: values", squared_length(departures, precision), stats.chi2, (len(departures) * size,)
     yield from of_precision("context", precision)
 
-    for scale in chain.sessions:
-        yield "sessions: penalty", scale.penalty, stats.expon, (0, 1 / sessions._PENALTY_RATE)
-        yield "sessions: biases", scale.penalty * (scale.bias @ scale.bias), stats.chi2, (scale._degrees_of_freedom,)
+    for scale in chain._group_biases:
+        name = type(scale).__name__
+        yield f"{name}: penalty", scale.penalty, stats.expon, (0, 1 / biases._PENALTY_RATE)
+        yield name, scale.penalty * (scale.bias @ scale.bias), stats.chi2, (scale._degrees_of_freedom,)
 
     if chain.link.kind == "gaussian":
         prior = likelihoods._PRIOR_ROWS / 2, 0, likelihoods._PRIOR_SQUARED_ERROR / 2

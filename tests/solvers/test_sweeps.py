@@ -152,3 +152,19 @@ def test_users_scales_are_recovered_and_predict_better(monkeypatch):
     with_scales = recsys.evaluate(model, test)["rmse"]
     monkeypatch.setattr("recsys.solvers.sweeps.partition.draw_user_scales", lambda *arguments: None)
     assert with_scales < recsys.evaluate(model.fit(train), test)["rmse"] - 0.01
+
+
+def test_repeated_pairs_get_biases_of_their_own(tmp_path):
+    rng = np.random.default_rng(0)
+    user, item = np.divmod(rng.choice(60 * 50, 800, replace=False), 50)
+    own = rng.normal(0, 0.8, 800)
+    rating = np.tile(own, 4) + rng.normal(0, 0.5, 3200)
+    rows = recsys.Dataset({"user": np.tile(user, 4), "item": np.tile(item, 4), "rating": rating})
+    FM(rank=4, epochs=60).fit(rows).save(tmp_path / "model")
+    model = recsys.load_model(tmp_path / "model")
+    assert np.corrcoef(model.predict({"user": user, "item": item}), own)[0, 1] > 0.9
+    unseen = np.setdiff1d(np.arange(60 * 50), user * 50 + item)
+    others = {"user": unseen // 50, "item": unseen % 50}
+    assert model.predict(others).std() < 0.12  # the factors have not taken up the pairs' biases
+    low, high = model.interval(others, 0.68).T
+    assert np.mean(high - low) / 2 == pytest.approx(np.hypot(0.8, 0.5), rel=0.08)

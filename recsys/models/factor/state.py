@@ -20,6 +20,7 @@ from recsys.solvers.penalties import Penalties
 from recsys.solvers.plan import chain_column
 from recsys.solvers.state.adagrad import AdaGradState
 from recsys.solvers.state.offsets import Offset
+from recsys.solvers.state.pairs import PairEffects
 from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.predictive import Predictive
 from recsys.solvers.state.sessions import SessionEffects
@@ -29,7 +30,7 @@ from recsys.storage.record import Contents, Record, within
 
 SOLVERS = ("sgd", "als", "mcmc")
 
-_OFFSETS: tuple[type[Offset], ...] = (SessionEffects, UserScales, ColdStart)
+_OFFSETS: tuple[type[Offset], ...] = (SessionEffects, PairEffects, UserScales, ColdStart)
 _TRACE_COLUMNS = {"epoch": np.int64, "seconds": float, "loss": float, "noise": float, "validation": float}
 _COLUMNS_BY_CHAIN = ("loss", "noise")
 _FORMAT_1_BURN_IN_SHARE = 0.15

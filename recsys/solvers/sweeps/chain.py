@@ -29,8 +29,10 @@ from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.sessions import SessionEffects
 from recsys.solvers.state.terms import FactorTerms, with_vectors
 from recsys.solvers.state.user_scales import UserScales
+from recsys.solvers.sweeps.biases import GroupBiases
 from recsys.solvers.sweeps.feature_sets import TO_THE_MEAN, Move
 from recsys.solvers.sweeps.likelihoods import LIKELIHOODS, LinkStep
+from recsys.solvers.sweeps.pairs import PairBiases
 from recsys.solvers.sweeps.partition import ChainState, Partition
 from recsys.solvers.sweeps.rescaling import Rescaling, next_rescaling
 from recsys.solvers.sweeps.sessions import SessionBiases
@@ -61,6 +63,7 @@ class Overview:
     histories: list[History | None]
     features_per_row: float
     session_keys: dict[int, Array]  # by shift
+    pair_keys: Array  # empty unless pairs have biases
 
 
 class Sweeps:
@@ -81,6 +84,7 @@ class Sweeps:
         self.epochs = 0
         self.burning_in = True  # while it is, the chain may take steps that are not exact
         self.sessions = [SessionBiases(shift, keys) for shift, keys in overview.session_keys.items() if sessions]
+        self.pairs = PairBiases(overview.pair_keys) if len(overview.pair_keys) else None
         has_levels = self.link.kind == "ordinal" and overview.layout.blocks
         self.user_scales = ScaleDraws(overview.block_weights[USER] > 0) if has_levels else None
 
@@ -143,6 +147,10 @@ class Sweeps:
             return [*self.block_priors]
         return [*self.block_priors, self.field_prior]
 
+    @property
+    def _group_biases(self) -> list[GroupBiases]:
+        return [*self.sessions, self.pairs] if self.pairs else [*self.sessions]
+
     # Where the work runs
 
     def _publish(self, state: ChainState) -> Any:
@@ -171,6 +179,8 @@ class Sweeps:
             V=self.V,
             session_biases=[scale.bias for scale in self.sessions],
             session_penalties=[scale.penalty for scale in self.sessions],
+            pair_biases=self.pairs.bias if self.pairs else None,
+            pair_penalty=self.pairs.penalty if self.pairs else 0.0,
             user_scales=scales.values if scales else None,
             scale_shape=scales.shape if scales else 0.0,
         )
@@ -207,6 +217,10 @@ class Sweeps:
         explanations = list(self._run(Partition.explain, calls))
         for number, scale in enumerate(self.sessions):
             np.concatenate([each.session_biases[number] for each in explanations], out=scale.bias)
+        if self.pairs:
+            self.pairs.bias = np.concatenate(
+                [each.pair_biases for each in explanations if each.pair_biases is not None]
+            )
         for each in explanations:
             if self.user_scales and each.user_scales is not None:
                 self.user_scales.put(each.first_user, each.user_scales)
@@ -270,8 +284,8 @@ class Sweeps:
         if self.field_prior:
             first_own = self.overview.layout.starts[-2]
             self.field_prior.draw(self.w[first_own:], self.V[first_own:], self.rng)
-        for scale in self.sessions:
-            scale.draw_penalty(self.rng)
+        for biases in self._group_biases:
+            biases.draw_penalty(self.rng)
         if self.user_scales and self.epochs >= _PLAIN_SWEEPS:
             self.user_scales.draw_shape(self.rng)
 
@@ -287,8 +301,8 @@ class Sweeps:
 
     def accumulate(self) -> None:
         """Count the present offsets towards their posterior means."""
-        for scale in self.sessions:
-            scale.accumulate()
+        for biases in self._group_biases:
+            biases.accumulate()
         if self.user_scales:
             self.user_scales.accumulate()
 
@@ -297,6 +311,8 @@ class Sweeps:
         offsets: list[Offset] = []
         if self.sessions:
             offsets.append(SessionEffects([scale.posterior_mean() for scale in self.sessions]))
+        if self.pairs:
+            offsets.append(self.pairs.posterior_mean())
         if self.user_scales:
             offsets.append(UserScales(self.user_scales.posterior_mean()))
         return tuple(offsets)
@@ -305,6 +321,8 @@ class Sweeps:
         offsets: list[Offset] = []
         if self.sessions:
             offsets.append(SessionEffects([scale.current() for scale in self.sessions]))
+        if self.pairs:
+            offsets.append(self.pairs.current())
         if self.user_scales:
             offsets.append(UserScales(self.user_scales.values.copy()))
         return replace(self.factorization(), offsets=tuple(offsets))

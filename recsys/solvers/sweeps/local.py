@@ -23,6 +23,7 @@ from recsys.solvers.state.sessions import SHIFTS, moments
 from recsys.solvers.state.terms import NO_SUMS, FactorTerms, FieldTerms
 from recsys.solvers.sweeps.chain import Overview, Result, Sweeps
 from recsys.solvers.sweeps.feature_sets import FeatureSet, FieldAwareSet, Move
+from recsys.solvers.sweeps.pairs import NO_PAIRS, distinct_pairs, may_have_pair_biases, pairs_repeat, row_pairs
 from recsys.solvers.sweeps.partition import ChainState, Partition
 from recsys.solvers.sweeps.sessions import SessionRows, session_counts, session_keys, useful_shifts
 
@@ -42,7 +43,7 @@ class LocalPartition(Partition):
         partition._session_offset = np.zeros(len(self.slots), np.float32)
         return partition
 
-    def _offset(self, state: ChainState) -> Array | np.float32:
+    def _intercept_and_sessions(self, state: ChainState) -> Array | np.float32:
         intercept = np.float32(state.w0)
         return intercept if self._session_offset is None else self._session_offset + intercept
 
@@ -100,6 +101,7 @@ class LocalRows:
             histories=self._histories(),
             features_per_row=len(layout.blocks) + float(rows.entries.value @ rows.entries.value) / len(rows),
             session_keys=keys,
+            pair_keys=self._find_pairs(len(rows)),
         )
 
     def chain(self, plan: Plan, penalties: Penalties | None, *, sessions: bool) -> Sweeps:
@@ -146,6 +148,20 @@ class LocalRows:
 
         if shifts:
             run(find, numbers, self._plan.threads)
+        return keys
+
+    def _find_pairs(self, rows: int) -> Array:
+        """If pairs are to have biases, tell each partition its rows' pairs, and return the keys of all of them."""
+        plan = self._plan
+        if not may_have_pair_biases(plan):
+            return NO_PAIRS
+        first_slots = np.array(plan.layout.starts[:2], np.int32)
+        counts = run(lambda each: len(distinct_pairs(each.slots)), self.partitions, plan.threads)
+        if not pairs_repeat(sum(counts), rows):
+            return NO_PAIRS
+        keys = np.concatenate([distinct_pairs(each.slots - first_slots) for each in self.partitions])
+        for each in self.partitions:
+            each.pair = np.searchsorted(keys, row_pairs(each.slots - first_slots))
         return keys
 
     def _feature_sets(self, features: Rows, has_own_features: bool) -> list[FeatureSet]:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys.arrays import distinct, pair_keys
 from recsys.data.schema import USER
 from recsys.encoding.rows import Rows
 from recsys.kernels.jit import Array, aligned
@@ -16,11 +15,12 @@ from recsys.solvers.plan import Plan
 from recsys.solvers.state.link import Link
 from recsys.solvers.state.terms import FactorTerms, with_vectors
 from recsys.solvers.sweeps.likelihoods import LIKELIHOODS, Logistic
+from recsys.solvers.sweeps.pairs import draw_pair_biases
 from recsys.solvers.sweeps.rescaling import Rescaling
 from recsys.solvers.sweeps.sessions import SessionRows
 from recsys.solvers.sweeps.user_scales import draw_user_scales
 
-_MOST_PAIR_WEIGHT = 4  # of all the ratings of one user-item pair
+_PAIR_STREAM = 2  # of random numbers, beside those of the sessions and of the users' scales
 _PRIOR_SHARE = 0.003  # of each click's weight
 
 
@@ -33,21 +33,6 @@ def smooth_clicks(clicks: Array, rate: float) -> Array:
     return clicks + _PRIOR_SHARE * (rate - clicks)
 
 
-def discount_repeats(slots: Array, weight: Array | None) -> Array | None:
-    """Weigh n ratings of one user-item pair as 4n / (n + 3), as if they had a correlation of ¼.
-
-    They share whatever is peculiar to the pair, and a sampler that took them for independent
-    evidence would spend its factors on that.
-    """
-    keys = pair_keys(slots[:, 0], slots[:, 1])
-    if np.diff(np.sort(keys)).all():
-        return weight
-    pair, _ = distinct(keys)
-    repeats = np.bincount(pair)[pair]
-    undiscounted = 1 if weight is None else weight
-    return undiscounted * _MOST_PAIR_WEIGHT / (_MOST_PAIR_WEIGHT - 1 + repeats)
-
-
 @dataclass(frozen=True, kw_only=True)
 class ChainState:
     """A chain's parameters at one moment."""
@@ -58,6 +43,8 @@ class ChainState:
     V: Array
     session_biases: list[Array]  # at each time scale; none if the chain has no time effects
     session_penalties: list[float]
+    pair_biases: Array | None
+    pair_penalty: float
     user_scales: Array | None  # of each user's cut points, if the chain has them
     scale_shape: float  # of their prior
 
@@ -67,6 +54,7 @@ class Explanation(NamedTuple):
 
     sums: Array  # the two of `Observation.sums`, then the summed loss
     session_biases: list[Array]  # the new ones of the partition's users, at each time scale
+    pair_biases: Array | None  # the new ones of their pairs
     user_scales: Array | None  # the new ones, of the users from `first_user` on
     first_user: int
 
@@ -74,13 +62,14 @@ class Explanation(NamedTuple):
 class Partition:
     """As many rows as one task works on. With blocks, they are all the rows of some users or items.
 
-    A row's score is its features' terms plus its offset: the intercept and its sessions' biases. The three public
-    steps compute what they need from a `ChainState`. A subclass that can store values between them overrides the
+    A row's score is its features' terms plus its offset: the intercept and its sessions' and pair's biases. The
+    public steps compute what they need from a `ChainState`. A subclass that can store values between them overrides the
     private methods.
     """
 
     sessions: SessionRows | None = None  # if the partition has all the rows of its users, and they have times
     session_spans: list[slice]  # of those users' sessions among all, at each time scale
+    pair: Array | None = None  # the place of each row's pair among all, if pairs have biases
 
     def __init__(self, rows: Rows, plan: Plan) -> None:
         """The `rows` are numbered by slot."""
@@ -91,8 +80,6 @@ class Partition:
         weight = rows.weight
         if plan.solver == "mcmc" and plan.link.kind == "binary":
             targets = smooth_clicks(targets, plan.link.click_rate)
-        elif plan.solver == "mcmc" and self.slots.size:
-            weight = discount_repeats(self.slots, weight)
         self.is_weighted = weight is not None
         self.likelihood = LIKELIHOODS[plan.link.kind](plan.link, targets, weight)
 
@@ -111,7 +98,7 @@ class Partition:
         return self.likelihood.evidence(state.link, self._scores(state), self._cut_scales(state))
 
     def explain(self, state: ChainState, stream: int | None) -> Explanation:
-        """Observe the rows, and update their users' scales and their sessions' biases."""
+        """Observe the rows, and update their users' scales and the biases of their sessions and pairs."""
         score = self._scores(state)
         observation = self.likelihood.observe(state.link, score, stream, self._cut_scales(state))
         loss = self.likelihood.summed_loss(observation, score)
@@ -131,8 +118,24 @@ class Partition:
             )
             residual -= change
             self._note_session_change(change)
+        pair_biases = self._draw_pair_biases(state, residual, observation.precision, stream)
         self._note_residual(state, residual, observation.precision)
-        return Explanation(np.array([*observation.sums(residual), loss], np.float64), biases, scales, first_user)
+        sums = np.array([*observation.sums(residual), loss], np.float64)
+        return Explanation(sums, biases, pair_biases, scales, first_user)
+
+    def _draw_pair_biases(
+        self, state: ChainState, residual: Array, precision: Array, stream: int | None
+    ) -> Array | None:
+        """Return the new biases of these rows' pairs, and keep `residual` true."""
+        if self.pair is None or state.pair_biases is None or stream is None:
+            return None
+        first = self.pair.min()
+        own_pair = self.pair - first
+        old = state.pair_biases[first : self.pair.max() + 1]
+        rng = np.random.default_rng([stream, _PAIR_STREAM])
+        new = draw_pair_biases(old, state.pair_penalty, own_pair, precision=precision, residual=residual, rng=rng)
+        residual -= (new - old).take(own_pair)
+        return new
 
     @cached_property
     def _users(self) -> slice:
@@ -154,6 +157,12 @@ class Partition:
 
     def _offset(self, state: ChainState) -> Array | np.float32:
         """Return each row's offset, or the one that all have."""
+        offset = self._intercept_and_sessions(state)
+        if self.pair is None or state.pair_biases is None:
+            return offset
+        return offset + state.pair_biases.take(self.pair)
+
+    def _intercept_and_sessions(self, state: ChainState) -> Array | np.float32:
         raise NotImplementedError
 
     def _scores(self, state: ChainState) -> Array:

@@ -13,9 +13,9 @@ from recsys.kernels.jit import Array
 from recsys.kernels.sessions import update_session_effects
 from recsys.solvers.rng import KEY_LIMIT
 from recsys.solvers.state.sessions import SHIFTS, TIME_BITS, SessionScale
+from recsys.solvers.sweeps.biases import GroupBiases
 
 _FIXED_PENALTY = 25.0  # for ALS, and where sampling starts
-_PENALTY_RATE = 0.01  # of the penalty's exponential prior
 
 # A time scale is used if it has enough more sessions than the one before, and enough fewer than there are rows.
 _LEAST_REFINEMENT = 1.1
@@ -27,36 +27,19 @@ def _run_starts(values: Array) -> Array:
     return np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]]))
 
 
-class SessionBiases:
+class SessionBiases(GroupBiases):
     """The biases at one time scale while they are being learned."""
 
     def __init__(self, shift: int, keys: Array) -> None:
-        self.shift = shift
-        self.keys = keys
-        self.bias = np.zeros(len(keys), np.float32)
-        self.penalty = _FIXED_PENALTY
         users = len(_run_starts(keys >> (TIME_BITS - shift)))
-        self._degrees_of_freedom = len(keys) - users  # each user's sum is fixed
-        self._draws = 0
-        self._bias_sum = np.zeros(len(keys), np.float32)
-        self._variance_sum = 0.0
-
-    def draw_penalty(self, rng: np.random.Generator) -> None:
-        rate = _PENALTY_RATE + float(self.bias @ self.bias) / 2
-        self.penalty = float(rng.gamma(1 + self._degrees_of_freedom / 2) / rate)
-
-    def accumulate(self) -> None:
-        """Count the present biases towards their posterior mean."""
-        self._bias_sum += self.bias
-        self._variance_sum += 1 / self.penalty
-        self._draws += 1
+        super().__init__(keys, penalty=_FIXED_PENALTY, degrees_of_freedom=len(keys) - users)  # each user's sum is fixed
+        self.shift = shift
 
     def current(self) -> SessionScale:
         return SessionScale(self.shift, self.keys, self.bias.copy(), variance=1 / self.penalty)
 
     def posterior_mean(self) -> SessionScale:
-        bias = self._bias_sum / self._draws
-        return SessionScale(self.shift, self.keys, bias, variance=self._variance_sum / self._draws)
+        return SessionScale(self.shift, self.keys, *self._means())
 
 
 class _Boundaries(NamedTuple):
