@@ -72,6 +72,17 @@ def test_mcmc_matches_one_machine(client):
 
 
 @pytest.mark.slow
+def test_mcmc_learns_the_biases_of_repeated_pairs_as_one_machine_does(client):
+    frame = recsys.synthetic(60, 50, 800).frame[["user", "item", "rating"]]
+    rng = np.random.default_rng(0)
+    train = recsys.Dataset(pd.concat(frame.assign(rating=frame["rating"] + rng.normal(0, 0.3, 800)) for _ in range(3)))
+    here = FM(epochs=60, rank=4).fit(train)
+    there = FM(epochs=60, rank=4).fit(on_workers(train), client=client)
+    assert np.abs(there.predict(frame) - here.predict(frame)).mean() < 0.04
+    assert np.abs(there.predict(frame) - frame["rating"]).mean() < 0.2
+
+
+@pytest.mark.slow
 def test_several_chains_with_time_effects_run_on_a_cluster(client):
     frame = recsys.synthetic(200, 100, 8000).frame[["user", "item", "rating"]]
     train, test = recsys.Dataset(frame.assign(timestamp=1_600_000_000 + 864_000 * (frame.index % 3))).split(0.3)

@@ -84,9 +84,7 @@ def test_neighbours_do_not_lose(name, case):
 
 @pytest.mark.parametrize("case", [*QUICK_CASES, *(pytest.param(case, marks=pytest.mark.slow) for case in SLOW_CASES)])
 @pytest.mark.parametrize("name", FACTORS)
-def test_factors_do_not_lose(name, case, request):
-    if (name, case) == ("fm-mcmc", "counts"):
-        request.applymarker(pytest.mark.xfail(reason="with history it loses by 3%, and without it wins by 1%"))
+def test_factors_do_not_lose(name, case):
     assert_no_worse_than_baseline(name, **CASES[case])
 
 

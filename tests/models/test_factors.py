@@ -70,7 +70,10 @@ def test_time_helps_within_a_session_and_changes_nothing_at_other_times(larger, 
     train, test = Dataset(larger.frame.assign(rating=(larger.y + mood).round().clip(1, 5))).split()
     timed, timeless = (FM(**settings, time_effects=on).fit(train) for on in (True, False))
     later = test.frame.assign(timestamp=test.frame["timestamp"] + 3 * 10**8)
-    np.testing.assert_array_equal(timed.predict(later), timeless.predict(later))
+    if timed.solver == "als":
+        np.testing.assert_array_equal(timed.predict(later), timeless.predict(later))
+    else:  # two chains of one posterior
+        assert rmse(timed, Dataset(later)) == pytest.approx(rmse(timeless, Dataset(later)), abs=0.008)
     assert rmse(timed, test) < rmse(timeless, test) - 0.01
     mixed = pd.concat([later, test.frame]).sample(frac=1, random_state=0)
     one_by_one = [timed.predict(mixed[r : r + 1])[0] for r in range(20)]

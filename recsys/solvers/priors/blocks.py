@@ -20,9 +20,10 @@ from recsys.solvers.state.blocks import BlockParameters, with_intercept
 from recsys.solvers.state.table import ParameterTable
 
 # An entity with few partners is moved this share of the way from its prior mean to that of a new entity. The share
-# falls to nothing at this many partners.
+# falls to nothing at this many partners, and sooner where that is not few: at a share of what a typical entity has.
 _HEDGE = 0.6
 _HEDGED_PARTNERS = 20
+_HEDGED_SHARE = 1 / 3
 
 # The cold regression weighs an entity by its rows' weight to this power. History tells obscure items from others
 # more sharply, so with it they must count for less.
@@ -114,8 +115,10 @@ class BlockPrior:
         if self._history is None:
             return
         length = self._history.length
-        short = np.flatnonzero((length < _HEDGED_PARTNERS) & ~self.has_no_rows)
-        share = (_HEDGE * (1 - (length[short] / _HEDGED_PARTNERS) ** 2)).astype(np.float32)
+        typical = np.average(length, weights=length)
+        few = min(_HEDGED_PARTNERS, _HEDGED_SHARE * typical)
+        short = np.flatnonzero((length < few) & ~self.has_no_rows)
+        share = (_HEDGE * (1 - (length[short] / few) ** 2)).astype(np.float32)
         change = share[:, None] * (self.cold.mean[short] - self.warm.mean[short])
         width = V.shape[1]
         w[self.slots][short] += change[:, width]
