@@ -58,6 +58,6 @@ def answers(model):
         found["offsets"] = model.offsets(asked, **SIDES)
     if type(model).__name__ not in ("FFM", "Poly2"):
         found["fold_in"] = model.fold_in(more, **SIDES).predict(asked)
-    if getattr(model, "solver", "sgd") == "sgd" and hasattr(model, "partial_fit"):
+    if getattr(model, "solver", None) in (None, "sgd") and hasattr(model, "partial_fit"):
         found["partial_fit"] = model.partial_fit(more, epochs=2, **SIDES).predict(asked)
     return {question: pd.DataFrame(answer).to_numpy().ravel().tolist() for question, answer in found.items()}

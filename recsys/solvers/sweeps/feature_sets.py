@@ -181,7 +181,9 @@ class FieldAwareSet(FeatureSet):
             most_rows = np.diff(self.occurrences.indptr[span.start : span.stop + 1]).max(initial=0)
             gathered = aligned(most_rows + 1, self.rank)
             problem = self.occurrences, self._rows, targets, prior
-            solve_fields(span.start, span.stop, *problem, *move, w, V, gathered, *workspace(self.rank))
+            noise, correlation, key = move
+            scratch = workspace(self.rank)
+            solve_fields(span.start, span.stop, *problem, noise, correlation, key, w, V, gathered, *scratch)
 
         for stage in self._stages:
             run(update_span, stage, self.threads)
