@@ -25,6 +25,7 @@ FIRMER = [
     (cuts, "_PRIOR_DEVIATION", 1.0),
     (likelihoods, "_PRIOR_ROWS", 8),
     (likelihoods, "_PRIOR_SQUARED_ERROR", 8.0),
+    (likelihoods, "_MOST_ADDED_ERROR", 0.0),
     (regression, "_PENALTY_SHAPE", 2.0),
     (regression, "_PENALTY_RATE", 1.0),
     (variances, "_MOST_GROWTH", 2.0),

@@ -21,7 +21,7 @@ from recsys.solvers.state.table import ParameterTable
 
 # An entity with few partners is moved this share of the way from its prior mean to that of a new entity. The share
 # falls to nothing at this many partners, and sooner where that is not few: at a share of what a typical entity has.
-_HEDGE = 0.6
+_HEDGE = 0.75
 _HEDGED_PARTNERS = 20
 _HEDGED_SHARE = 1 / 3
 

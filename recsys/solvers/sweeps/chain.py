@@ -209,7 +209,8 @@ class Sweeps:
             self._rescale(self.rng)
 
         if self.epochs < _PLAIN_SWEEPS or self.epochs % likelihood.link_interval == 0:
-            step = LinkStep(self._link_evidence, self.overview.weight, self.rng, self.burning_in)
+            factors = len(self.w) * self.terms.places.size
+            step = LinkStep(self._link_evidence, self.overview.weight, factors, self.rng, self.burning_in)
             self.link = likelihood.next_link(self.link, step)
 
         state = self._state()

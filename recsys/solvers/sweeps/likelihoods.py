@@ -15,11 +15,14 @@ from recsys.solvers.sweeps.cuts import next_cuts
 
 _UNIT_WEIGHT = np.ones(1, np.float32)
 
-# The noise variance has an inverse-gamma prior. It is worth some rows with this squared error, and adds a little to
-# that of every row, so that targets with no noise leave the variance above zero.
+# The noise variance has an inverse-gamma prior, which is worth some rows with this squared error.
 _PRIOR_ROWS = 1
 _PRIOR_SQUARED_ERROR = 0.1
-_LEAST_NOISE_VARIANCE = 1e-5
+# It also adds a little to the squared error of every row. Factors that outnumber the rows could otherwise pass through
+# all of them, and on targets that are often equal they would. The most is added from this many factors for each row.
+_LEAST_ADDED_ERROR = 1e-5
+_MOST_ADDED_ERROR = 0.04
+_CROWDED_FACTORS = 2
 
 _OUTERMOST_CUT = 1e4
 
@@ -47,6 +50,7 @@ class LinkStep(NamedTuple):
 
     evidence: Callable[[Link], Array]  # the sum of `Likelihood.evidence` over all the rows, under any link
     weight: float  # of all the rows
+    factors: int  # of all the features
     rng: np.random.Generator | None  # None for ALS
     burning_in: bool
 
@@ -108,7 +112,9 @@ class Gaussian(Likelihood):
     @staticmethod
     def next_link(link: Link, step: LinkStep) -> Link:
         divisor = 2 * step.rng.gamma((_PRIOR_ROWS + step.weight) / 2) if step.rng else step.weight
-        squared_error = step.evidence(link) + _PRIOR_SQUARED_ERROR + _LEAST_NOISE_VARIANCE * step.weight
+        crowding = min(step.factors / step.weight / _CROWDED_FACTORS, 1) if step.rng else 0
+        added_error = _LEAST_ADDED_ERROR + _MOST_ADDED_ERROR * crowding**2
+        squared_error = step.evidence(link) + _PRIOR_SQUARED_ERROR + added_error * step.weight
         return replace(link, noise=(squared_error / divisor).astype(np.float32))
 
     def observe(self, link: Link, score: Array, stream: int | None, cut_scale: Array | None) -> Observation:
