@@ -182,6 +182,12 @@ def clicks():
     common.publish("tags", pd.concat(tables).groupby("model")[["precision", "recall", "f1"]].mean().reset_index(), 3)
 
 
+def full_frappe():
+    train, test = splits.full_frappe()
+    table = compare(train, ["fm", "fm:epochs=1000", "ffm", "ffm:solver=sgd"], test=test)
+    common.publish("full-frappe", table[["model", "logloss", "auc", "fit_seconds"]])
+
+
 if __name__ == "__main__":
-    parts = progression, folds, other_sets, convergence, time, sparse, cold, uncertainty, clicks
+    parts = progression, folds, other_sets, convergence, time, sparse, cold, uncertainty, clicks, full_frappe
     common.main({part.__name__: part for part in parts})

@@ -49,8 +49,8 @@ def start_chain(likelihood):
     problem = model._problem_in_memory(data)
     plan = model._plan(problem)
     chain = problem.source().arranged(plan).chain(plan, None, sessions=True)
-    assert chain.sessions
-    assert chain.pairs or likelihood == "binary"
+    assert chain.effects.sessions
+    assert chain.effects.pairs or likelihood == "binary"
     return chain
 
 
@@ -60,15 +60,15 @@ def draw_targets(chain, rng):
     V = chain.V[slots]
     pairs = (V.sum(axis=1) ** 2 - (V**2).sum(axis=1)).sum(axis=1) / 2
     score = chain.w0 + chain.w[slots].sum(axis=1) + pairs + rows._session_offset
-    if chain.pairs:
-        score += chain.pairs.bias[rows.pair]
+    if chain.effects.pairs:
+        score += chain.effects.pairs.bias[rows.pair]
     link = chain.link
     if link.kind == "binary":
         y = score + rng.logistic(size=len(score)) > 0
     else:
         y = score + rng.normal(0, link.noise[0] ** 0.5, len(score))
     if link.kind == "ordinal":
-        y = np.searchsorted(link.cuts[0], y / chain.user_scales.values[rows.slots[:, 0]])
+        y = np.searchsorted(link.cuts[0], y / chain.effects.user_scales.values[rows.slots[:, 0]])
     rows.likelihood.y[:] = y
 
 
@@ -117,7 +117,7 @@ def statistics(chain):
     yield "context: values", squared_length(departures, precision), stats.chi2, (len(departures) * size,)
     yield from of_precision("context", precision)
 
-    for scale in chain._group_biases:
+    for scale in chain.effects.biases:
         name = type(scale).__name__
         yield f"{name}: penalty", scale.penalty, stats.expon, (0, 1 / biases._PENALTY_RATE)
         yield name, scale.penalty * (scale.bias @ scale.bias), stats.chi2, (scale._degrees_of_freedom,)
@@ -129,7 +129,7 @@ def statistics(chain):
         low, high = chain.link.cuts[0] / cuts._PRIOR_DEVIATION
         yield "cuts: middle", (low + high) / 2**0.5, stats.norm, ()
         yield "cuts: gap", (high - low) / 2**0.5, stats.halfnorm, ()
-        scales = chain.user_scales
+        scales = chain.effects.user_scales
         yield "scales: shape", scales.shape - 1, stats.lognorm, (1, 0, user_scales._USUAL_SHAPE)
         yield (
             "scales",

@@ -23,6 +23,6 @@ def branch_without_sessions(chain: Sweeps, rows: ArrangedRows, plan: Plan) -> Sw
     shared = {id(history.columns): history.columns for history in chain.overview.histories if history}
     branch.block_priors = deepcopy(chain.block_priors, shared)
     branch.field_prior = deepcopy(chain.field_prior)
-    branch.pairs = deepcopy(chain.pairs)
-    branch.user_scales = deepcopy(chain.user_scales)
+    branch.effects.pairs = deepcopy(chain.effects.pairs)
+    branch.effects.user_scales = deepcopy(chain.effects.user_scales)
     return branch

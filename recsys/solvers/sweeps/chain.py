@@ -1,6 +1,6 @@
 """ALS and Gibbs sampling, which are one sweep: ALS fixes the priors and draws no noise.
 
-A sweep has three parts. The row step updates the link, the session biases and the intercept, and turns each row into
+A sweep has three parts. The row step updates the link, the row effects and the intercept, and turns each row into
 a Gaussian target. Then each set of features is updated against those targets, and last the priors.
 """
 
@@ -24,19 +24,13 @@ from recsys.solvers.priors.fields import FieldPrior
 from recsys.solvers.priors.precision import BIAS_VARIANCE, GroupPrecision
 from recsys.solvers.rng import key, normals
 from recsys.solvers.state.link import Link
-from recsys.solvers.state.offsets import Offset
 from recsys.solvers.state.parameters import Parameters
-from recsys.solvers.state.sessions import SessionEffects
 from recsys.solvers.state.terms import FactorTerms, with_vectors
-from recsys.solvers.state.user_scales import UserScales
-from recsys.solvers.sweeps.biases import GroupBiases
 from recsys.solvers.sweeps.feature_sets import TO_THE_MEAN, Move
 from recsys.solvers.sweeps.likelihoods import LIKELIHOODS, LinkStep
-from recsys.solvers.sweeps.pairs import PairBiases
 from recsys.solvers.sweeps.partition import ChainState, Partition
 from recsys.solvers.sweeps.rescaling import Rescaling, next_rescaling
-from recsys.solvers.sweeps.sessions import SessionBiases
-from recsys.solvers.sweeps.user_scales import ScaleDraws
+from recsys.solvers.sweeps.row_effects import RowEffects
 
 Result = TypeVar("Result")
 
@@ -83,10 +77,12 @@ class Sweeps:
         self.threads = plan.threads
         self.epochs = 0
         self.burning_in = True  # while it is, the chain may take steps that are not exact
-        self.sessions = [SessionBiases(shift, keys) for shift, keys in overview.session_keys.items() if sessions]
-        self.pairs = PairBiases(overview.pair_keys) if len(overview.pair_keys) else None
-        has_levels = self.link.kind == "ordinal" and overview.layout.blocks
-        self.user_scales = ScaleDraws(overview.block_weights[USER] > 0) if has_levels else None
+        users_have_scales = self.link.kind == "ordinal" and overview.layout.blocks
+        self.effects = RowEffects(
+            session_keys=overview.session_keys if sessions else {},
+            pair_keys=overview.pair_keys,
+            user_weights=overview.block_weights[USER] if users_have_scales else None,
+        )
 
         # The more pairs a row has, and the higher the rank, the less each factor is expected to add.
         rank = self.terms.rank
@@ -147,10 +143,6 @@ class Sweeps:
             return [*self.block_priors]
         return [*self.block_priors, self.field_prior]
 
-    @property
-    def _group_biases(self) -> list[GroupBiases]:
-        return [*self.sessions, self.pairs] if self.pairs else [*self.sessions]
-
     # Where the work runs
 
     def _publish(self, state: ChainState) -> Any:
@@ -171,16 +163,17 @@ class Sweeps:
 
     def _state(self, link: Link | None = None) -> Any:
         """Publish the present state, or the same with another link."""
-        scales = self.user_scales if self.epochs >= _PLAIN_SWEEPS else None
+        effects = self.effects
+        scales = effects.user_scales if self.epochs >= _PLAIN_SWEEPS else None
         state = ChainState(
             link=link or self.link,
             w0=self.w0,
             w=self.w,
             V=self.V,
-            session_biases=[scale.bias for scale in self.sessions],
-            session_penalties=[scale.penalty for scale in self.sessions],
-            pair_biases=self.pairs.bias if self.pairs else None,
-            pair_penalty=self.pairs.penalty if self.pairs else 0.0,
+            session_biases=[scale.bias for scale in effects.sessions],
+            session_penalties=[scale.penalty for scale in effects.sessions],
+            pair_biases=effects.pairs.bias if effects.pairs else None,
+            pair_penalty=effects.pairs.penalty if effects.pairs else 0.0,
             user_scales=scales.values if scales else None,
             scale_shape=scales.shape if scales else 0.0,
         )
@@ -216,15 +209,7 @@ class Sweeps:
         state = self._state()
         calls = [(partition, state, self._stream()) for partition in self.partitions]
         explanations = list(self._run(Partition.explain, calls))
-        for number, scale in enumerate(self.sessions):
-            np.concatenate([each.session_biases[number] for each in explanations], out=scale.bias)
-        if self.pairs:
-            self.pairs.bias = np.concatenate(
-                [each.pair_biases for each in explanations if each.pair_biases is not None]
-            )
-        for each in explanations:
-            if self.user_scales and each.user_scales is not None:
-                self.user_scales.put(each.first_user, each.user_scales)
+        self.effects.gather(explanations)
 
         precision, weighted_residual, loss = np.sum([each.sums for each in explanations], axis=0)
         self._set_targets(state, self._move_intercept(precision, weighted_residual))
@@ -285,10 +270,7 @@ class Sweeps:
         if self.field_prior:
             first_own = self.overview.layout.starts[-2]
             self.field_prior.draw(self.w[first_own:], self.V[first_own:], self.rng)
-        for biases in self._group_biases:
-            biases.draw_penalty(self.rng)
-        if self.user_scales and self.epochs >= _PLAIN_SWEEPS:
-            self.user_scales.draw_shape(self.rng)
+        self.effects.draw_priors(self.rng, of_scales=self.epochs >= _PLAIN_SWEEPS)
 
     # Results
 
@@ -300,33 +282,8 @@ class Sweeps:
             prior.hedge_short_histories(parameters.table.w[0], parameters.table.V[0])
         return parameters
 
-    def accumulate(self) -> None:
-        """Count the present offsets towards their posterior means."""
-        for biases in self._group_biases:
-            biases.accumulate()
-        if self.user_scales:
-            self.user_scales.accumulate()
-
-    def averaged_offsets(self) -> tuple[Offset, ...]:
-        """Return the means of the offsets that have been accumulated."""
-        offsets: list[Offset] = []
-        if self.sessions:
-            offsets.append(SessionEffects([scale.posterior_mean() for scale in self.sessions]))
-        if self.pairs:
-            offsets.append(self.pairs.posterior_mean())
-        if self.user_scales:
-            offsets.append(UserScales(self.user_scales.posterior_mean()))
-        return tuple(offsets)
-
     def current(self) -> Parameters:
-        offsets: list[Offset] = []
-        if self.sessions:
-            offsets.append(SessionEffects([scale.current() for scale in self.sessions]))
-        if self.pairs:
-            offsets.append(self.pairs.current())
-        if self.user_scales:
-            offsets.append(UserScales(self.user_scales.values.copy()))
-        return replace(self.factorization(), offsets=tuple(offsets))
+        return replace(self.factorization(), offsets=self.effects.current())
 
     def result(self) -> Parameters:
         return self.current()

@@ -108,7 +108,7 @@ class Sampler:
             self._end_burn_in_if_due()
             return record
         for chain in self.chains:
-            chain.accumulate()
+            chain.effects.accumulate()
         if self.epochs in self._kept.epochs:
             self._kept.add(self.chains)
         return record
@@ -123,4 +123,4 @@ class Sampler:
     def result(self) -> Parameters:
         assert self._kept is not None
         draws = [draw for kept in self._kept.by_chain for draw in kept]
-        return pooled(draws, self._kept.table, [chain.averaged_offsets() for chain in self.chains])
+        return pooled(draws, self._kept.table, [chain.effects.posterior_means() for chain in self.chains])

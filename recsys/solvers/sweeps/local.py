@@ -214,7 +214,7 @@ class LocalSweeps(Sweeps):
         super().__init__(rows.overview, plan, penalties, sessions=sessions)
         self.rows = rows
         self.partitions = rows.partitions
-        if self.sessions:
+        if self.effects.sessions:
             self.partitions = [partition.with_session_biases() for partition in rows.partitions]
 
     def _publish(self, state: ChainState) -> ChainState:
