@@ -93,7 +93,7 @@ def test_similar_takes_the_rules_and_new_items(call, listed, model):
 def test_odd_ids_and_values_stay_text(call, listed):
     items = ["a,b", "notes.txt", "=1+1", "c"]
     pd.DataFrame({"user": [1, 1, 2, 2], "item": items}).to_csv("odd.csv", index=False)
-    shelves = {"item": items, "title": ["\x1b[2J", "b", "@cmd", "d"], "shelf": ["Tea, loose", "Tea", "1..2", "loose"]}
+    shelves = {"item": items, "title": ["\x1b[2J", "b", "@cmd", "d"], "shelf": ["Tea, loose", "Tea", "1..2", "Coffee"]}
     pd.DataFrame(shelves).to_csv("shelves.csv", index=False)
     call("fit odd.csv --items shelves.csv --model popular -o odd")
     assert sorted(listed("recommend odd --user 3 --candidates a,b --candidates notes.txt")) == ["a,b", "notes.txt"]

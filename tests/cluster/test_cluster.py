@@ -46,7 +46,9 @@ def test_dask_is_told_the_size_of_a_shard():
 
     model = FM(solver="als", reg=8)
     problem = model._problem_in_memory(training_rows(recsys.synthetic(300, 200, 20_000)))
-    shard = Shard(problem.source().rows, model._plan(problem), keys={}, block=0, entities=slice(0, 300))
+    shard = Shard(
+        problem.source().rows, model._plan(problem), keys={}, pairs=np.zeros(0), block=0, entities=slice(0, 300)
+    )
     assert sizeof(shard) == pytest.approx(len(pickle.dumps(shard)), rel=0.02)
 
 

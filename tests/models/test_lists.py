@@ -181,7 +181,7 @@ def test_a_loaded_model_gives_the_same_lists(name, tmp_path):
 def test_the_dot_products_of_vectors_are_the_scores(name):
     model = fitted(name)
     users, items = model.vectors()
-    lists = model.recommend(None, EVERYTHING, exclude_seen=False)
+    lists = model.recommend(None, EVERYTHING, exclude_seen="mcmc" in name)  # a rated pair has a bias of its own
     dots = (users.loc[lists["user"]].to_numpy() * items.loc[lists["item"]].to_numpy()).sum(1)
     assert (users.index.name, items.index.name) == ("user", "item")
     if "mcmc" in name:

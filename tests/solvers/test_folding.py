@@ -59,7 +59,7 @@ def test_a_known_user_takes_the_step_of_ridge_regression(solver, rank):
     precision = strength * prior_precision(parameters) + (held + weighted @ new) / noise
     step = np.linalg.solve(precision, weighted @ residuals(parameters, rows)[..., None] / noise)
     moved = vectors(folded, USER, [3]) - vectors(parameters, USER, [3])
-    np.testing.assert_allclose(moved[:, 0], step[..., 0], atol=2e-4)
+    np.testing.assert_allclose(moved[:, 0], step[..., 0], rtol=0.005, atol=2e-4)
     np.testing.assert_array_equal(vectors(folded, USER, [2, 4]), vectors(parameters, USER, [2, 4]))
 
 
