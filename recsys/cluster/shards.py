@@ -22,7 +22,7 @@ from recsys.solvers.state.sessions import moments
 from recsys.solvers.state.terms import NO_SUMS
 from recsys.solvers.sweeps.chain import Result
 from recsys.solvers.sweeps.feature_sets import FeatureSet, Move
-from recsys.solvers.sweeps.pairs import distinct_pairs, row_pairs
+from recsys.solvers.sweeps.pairs import row_pairs, sorted_pairs
 from recsys.solvers.sweeps.partition import ChainState, Partition
 from recsys.solvers.sweeps.sessions import SessionRows, session_counts, session_keys
 from recsys.sparse import Sparse
@@ -48,11 +48,11 @@ def find_sessions(rows: Rows, shifts: list[int]) -> list[Array]:
 
 
 def count_pairs(rows: Rows) -> int:
-    return len(distinct_pairs(rows.index))
+    return len(sorted_pairs(rows.index))
 
 
 def find_pairs(rows: Rows) -> Array:
-    return distinct_pairs(rows.index)
+    return sorted_pairs(rows.index)
 
 
 def _writable(state: ChainState) -> ChainState:

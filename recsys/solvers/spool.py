@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import pickle
 import tempfile
+import weakref
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
@@ -38,6 +39,7 @@ class Spool:
 
     def __init__(self, chunks: Iterable[MarkedRows]) -> None:
         self.file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self.file.close)
         self.positions: list[int] = []  # of the pieces in the file
         self.count = 0  # of chunks
         for rows, is_held_out in chunks:

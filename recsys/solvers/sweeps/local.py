@@ -23,7 +23,7 @@ from recsys.solvers.state.sessions import SHIFTS, moments
 from recsys.solvers.state.terms import NO_SUMS, FactorTerms, FieldTerms
 from recsys.solvers.sweeps.chain import Overview, Result, Sweeps
 from recsys.solvers.sweeps.feature_sets import FeatureSet, FieldAwareSet, Move
-from recsys.solvers.sweeps.pairs import NO_PAIRS, distinct_pairs, may_have_pair_biases, pairs_repeat, row_pairs
+from recsys.solvers.sweeps.pairs import NO_PAIRS, may_have_pair_biases, pairs_repeat, row_pairs, sorted_pairs
 from recsys.solvers.sweeps.partition import ChainState, Partition
 from recsys.solvers.sweeps.sessions import SessionRows, session_counts, session_keys, useful_shifts
 
@@ -156,10 +156,10 @@ class LocalRows:
         if not may_have_pair_biases(plan):
             return NO_PAIRS
         first_slots = np.array(plan.layout.starts[:2], np.int32)
-        counts = run(lambda each: len(distinct_pairs(each.slots)), self.partitions, plan.threads)
+        counts = run(lambda each: len(sorted_pairs(each.slots)), self.partitions, plan.threads)
         if not pairs_repeat(sum(counts), rows):
             return NO_PAIRS
-        keys = np.concatenate([distinct_pairs(each.slots - first_slots) for each in self.partitions])
+        keys = np.concatenate([sorted_pairs(each.slots - first_slots) for each in self.partitions])
         for each in self.partitions:
             each.pair = np.searchsorted(keys, row_pairs(each.slots - first_slots))
         return keys

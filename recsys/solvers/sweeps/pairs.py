@@ -26,7 +26,7 @@ def row_pairs(index: Array) -> Array:
     return pair_keys(index[:, USER], index[:, ITEM])
 
 
-def distinct_pairs(index: Array) -> Array:
+def sorted_pairs(index: Array) -> Array:
     """Return the ascending keys of these rows' pairs."""
     keys = np.sort(row_pairs(index))
     return keys[np.diff(keys, prepend=-1) > 0]
