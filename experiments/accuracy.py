@@ -13,6 +13,7 @@ from recsys.evaluation.metrics import calibration
 from recsys.measures import rmse
 
 BEST, BEST_1M = "fm:rank=32:epochs=600:draws=400", "fm:rank=80:epochs=600:draws=300"
+ERRORS = {"mae": "MAE", "rmse": "RMSE", "mae_median": "MAE of the median"}
 
 
 def error(model, train, test):
@@ -20,22 +21,18 @@ def error(model, train, test):
 
 
 def progression():
-    names = {
-        "mae": "MAE",
-        "rmse": "RMSE",
-        "mae_median": "MAE of the median",
-        "fit_seconds": "fit",
-        "predict_seconds": "predict",
-    }
-    tables = {
-        "100k": (splits.ml_100k(), [None]),
-        "1m": (splits.ml_1m(), [None, BEST_1M]),
-        "1m-times": (splits.ml_1m(times=True), ["fm-als", "fm-mcmc", BEST_1M]),
-    }
-    for name, ((train, test), models) in tables.items():
-        table = pd.concat(compare(train, each, test=test) for each in models)
-        seconds = {column: table[column].map("{:.2f} s".format) for column in ("fit_seconds", "predict_seconds")}
-        common.publish(f"compare-{name}", table.assign(**seconds)[["model", *names]].rename(columns=names))
+    """This part also times the models, so it needs an idle machine."""
+    train, test = splits.ml_100k()
+    table = compare(train, test=test)
+    seconds = {step: table[f"{step}_seconds"].map("{:.2f} s".format) for step in ("fit", "predict")}
+    common.publish("compare-100k", table[["model", *ERRORS]].rename(columns=ERRORS).assign(**seconds))
+
+
+def million():
+    for name, times, models in (("1m-times", True, ["fm-als", "fm-mcmc"]), ("1m", False, None)):
+        train, test = splits.ml_1m(times=times)
+        table = pd.concat(compare(train, each, test=test) for each in (models, BEST_1M))
+        common.publish(f"compare-{name}", table[["model", *ERRORS]].rename(columns=ERRORS))
 
 
 def folds():
@@ -185,9 +182,9 @@ def clicks():
 def full_frappe():
     train, test = splits.full_frappe()
     table = compare(train, ["fm", "fm:epochs=1000", "ffm", "ffm:solver=sgd"], test=test)
-    common.publish("full-frappe", table[["model", "logloss", "auc", "fit_seconds"]])
+    common.publish("full-frappe", table[["model", "logloss", "auc"]])
 
 
 if __name__ == "__main__":
-    parts = progression, folds, other_sets, convergence, time, sparse, cold, uncertainty, clicks, full_frappe
+    parts = progression, million, folds, other_sets, convergence, time, sparse, cold, uncertainty, clicks, full_frappe
     common.main({part.__name__: part for part in parts})
