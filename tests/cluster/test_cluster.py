@@ -205,7 +205,7 @@ def test_a_worker_killed_during_a_fit_costs_only_time(client, ratings, monkeypat
     epoch = Sweeps.epoch
 
     def epoch_with_a_loss(self):
-        if self.epochs == 2 and self.sessions:
+        if self.epochs == 2 and self.effects.sessions:
             os.kill(victim, signal.SIGKILL)
         return epoch(self)
 

@@ -74,7 +74,7 @@ def test_the_plain_model_skips_sweeps_that_it_would_not_keep(rows, monkeypatch, 
     sweep = Sweeps.epoch
 
     def counted_sweep(chain):
-        has_sessions.append(bool(chain.sessions))
+        has_sessions.append(bool(chain.effects.sessions))
         return sweep(chain)
 
     monkeypatch.setattr(Sweeps, "epoch", counted_sweep)

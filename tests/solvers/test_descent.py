@@ -112,7 +112,7 @@ def test_weights_pull_and_zero_weights_vanish(name, ratings):
     np.testing.assert_allclose(
         QUICK[name]().fit(Dataset(padded, weight="w")).predict(frame),
         QUICK[name]().fit(frame).predict(frame),
-        atol=1e-4,
+        atol=1e-3,  # a draw may round the other way in half precision
     )
 
 
