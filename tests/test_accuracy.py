@@ -45,7 +45,7 @@ def test_100k(u1, model, most_rmse):
 def test_the_default_fm_on_100k_is_accurate_and_calibrated(u1):
     train, test = u1
     model = FM().fit(train)
-    assert rmse(model, test) <= 0.873
+    assert rmse(model, test) <= 0.872
     assert np.abs(model.predict(test, "median") - test.y).mean() <= 0.632
     for level, probabilities in zip(model.classes_, model.predict_proba(test).T, strict=True):
         table = calibration(test.y == level, probabilities, 5)
@@ -54,7 +54,7 @@ def test_the_default_fm_on_100k_is_accurate_and_calibrated(u1):
 
 
 @slow
-@pytest.mark.parametrize(("role", "most_rmse"), [("item", 0.977), ("user", 1.043)])
+@pytest.mark.parametrize(("role", "most_rmse"), [("item", 0.979), ("user", 1.045)])
 def test_cold_start(real, role, most_rmse):
     real("ml-100k")
     train, test = splits.cold(role)

@@ -39,7 +39,8 @@ class _Suspect(NamedTuple):
 
 
 def _lists(entries: Sparse, labels: np.ndarray) -> pd.Series:
-    return pd.Series(np.split(labels[entries.column], entries.indptr[1:-1]), dtype=object)
+    lists = np.split(labels[entries.column], entries.indptr[1:-1])
+    return pd.Series([each.copy() for each in lists], dtype=object)  # a view would keep its whole chunk in memory
 
 
 def _values(frame: pd.DataFrame, name: str, kind: str, schema: Schema, table: str) -> pd.Series:
