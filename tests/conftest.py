@@ -1,4 +1,5 @@
 import os
+import shlex
 from functools import cache
 from pathlib import Path
 
@@ -6,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import recsys
+from recsys.cli import run
 
 settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, database=None, suppress_health_check=list(HealthCheck)
@@ -44,3 +46,16 @@ def clicks():
 @pytest.fixture(scope="session")
 def tags():
     return recsys.synthetic_tags(40, 50, 700, tags=20).split(0.2)
+
+
+@pytest.fixture
+def run_command(capfd):
+    """Run a command line, check its exit code, and return what it printed."""
+
+    def call(command, code=0):
+        status = run(shlex.split(command))
+        printed = capfd.readouterr()
+        assert status == code, printed.err
+        return printed
+
+    return call

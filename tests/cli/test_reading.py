@@ -1,14 +1,12 @@
 """The options that say how to read files reach every command, and errors spell them as the command line does."""
 
 import json
-import shlex
 
 import pandas as pd
 import pytest
 
 import recsys
 from recsys import InputError
-from recsys.cli import run
 
 RATINGS = pd.DataFrame([(n % 9, n % 7, 1 + n % 5) for n in range(60)], columns=["user", "item", "rating"])
 FILMS = pd.DataFrame({"id": range(7), "code": range(6, -1, -1), "title": list("ABCDEFG")})
@@ -16,7 +14,7 @@ BOOK = "--items book.xlsx --items-sheet films --items-key code"
 
 
 @pytest.fixture
-def call(tmp_path, monkeypatch, capfd):
+def call(tmp_path, monkeypatch, run_command):
     """Run a command among some files, and return what it printed."""
     monkeypatch.chdir(tmp_path)
     RATINGS.to_csv("r.csv", index=False)
@@ -24,14 +22,7 @@ def call(tmp_path, monkeypatch, capfd):
     with pd.ExcelWriter("book.xlsx") as book:
         FILMS.to_excel(book, sheet_name="Films", index=False)
         RATINGS.to_excel(book, sheet_name="Ratings", index=False)
-
-    def call(command, code=0):
-        status = run(shlex.split(command))
-        printed = capfd.readouterr()
-        assert status == code, printed.err
-        return printed
-
-    return call
+    return run_command
 
 
 def test_a_side_tables_sheet_and_key_can_be_chosen(call):

@@ -1,7 +1,6 @@
 """The commands of a shop: baskets, rules, stock files, similar items, folding in and vectors."""
 
 import json
-import shlex
 import shutil
 from pathlib import Path
 
@@ -10,7 +9,6 @@ import pandas as pd
 import pytest
 
 import recsys
-from recsys.cli import run
 
 SAMPLES = Path(__file__).parents[2] / "datasets/samples"
 PRODUCTS = pd.read_csv(SAMPLES / "products.csv", index_col="product_id")
@@ -22,20 +20,13 @@ def model():
 
 
 @pytest.fixture
-def call(model, tmp_path, monkeypatch, capfd):
+def call(model, tmp_path, monkeypatch, run_command):
     """Run a command among the samples and the model `m`, and return what it printed."""
     monkeypatch.chdir(shutil.copytree(SAMPLES, tmp_path / "shop"))
     model.save("m")
     Path("stock.txt").write_text("3\n4\n5\n6\n")
     Path("pairs.csv").write_text("customer_id,product_id\n7,3\n8,4\n8,5\n")
-
-    def call(command, code=0):
-        status = run(shlex.split(command))
-        printed = capfd.readouterr()
-        assert status == code, printed.err
-        return printed
-
-    return call
+    return run_command
 
 
 @pytest.fixture
