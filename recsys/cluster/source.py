@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,13 +13,13 @@ import numpy as np
 from recsys.cluster.averaging import AveragedDescent, ClusterFeed
 from recsys.cluster.sharding import mixed, piece_count
 from recsys.cluster.sweeps import ClusterRows
-from recsys.cluster.tasks import Future, added, results, share, submit, worker_count
+from recsys.cluster.tasks import Future, results, share, submit, worker_count
 from recsys.encoding.rows import Rows
 from recsys.parallel import spans
 from recsys.solvers.penalties import Penalties
 from recsys.solvers.plan import Plan
 from recsys.solvers.sgd.descent import Descent
-from recsys.solvers.source import InMemory, Source
+from recsys.solvers.source import InMemory, Result, Source
 from recsys.solvers.spool import MarkedRows
 
 
@@ -81,9 +81,9 @@ class ClusterSource(_OnCluster):
             return None
         return replace(self, skips_held_out=True), held_out
 
-    def total(self, function: Callable[[Rows], np.ndarray], threads: int) -> np.ndarray:
+    def map(self, function: Callable[[Rows], Result], threads: int) -> Iterable[Result]:
         shared = share(self.client, function)
-        return added(results([submit(self.client, shared, rows) for rows in self._training_rows()]))
+        return results([submit(self.client, shared, rows) for rows in self._training_rows()])
 
 
 @dataclass(frozen=True)
@@ -106,5 +106,5 @@ class SentToCluster(_OnCluster):
         remaining, held_out = split
         return replace(self, local=remaining), held_out
 
-    def total(self, function: Callable[[Rows], np.ndarray], threads: int) -> np.ndarray:
-        return self.local.total(function, threads)
+    def map(self, function: Callable[[Rows], Result], threads: int) -> Iterable[Result]:
+        return self.local.map(function, threads)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import Protocol
+from functools import partial, reduce
+from typing import Protocol, TypeVar
 
 import numpy as np
 
@@ -21,12 +21,14 @@ from recsys.solvers.sgd.schedule import Schedule, shard_count
 from recsys.solvers.sweeps.chain import ArrangedRows
 from recsys.solvers.sweeps.local import LocalRows
 
+Result = TypeVar("Result")
+
 LEAST_TO_HOLD_OUT = 200  # rows; with fewer, none are held out
 
 _MOST_HELD_OUT = 100_000
 _STEADY_HELD_OUT = 3000  # enough rows for a steady choice
-_MOST_SUMMED_PARTS = 32
-_LEAST_SUMMED_ROWS = 1 << 16
+_MOST_MAPPED_PARTS = 32
+_LEAST_MAPPED_ROWS = 1 << 16
 
 
 def held_out_count(rows: int) -> float:
@@ -46,8 +48,13 @@ class Source(Protocol):
     def arranged(self, plan: Plan) -> ArrangedRows:
         """Prepare the rows once, for any number of chains of ALS or Gibbs sampling."""
 
-    def total(self, function: Callable[[Rows], np.ndarray], threads: int) -> np.ndarray:
-        """Return the sum of `function` over parts of the rows."""
+    def map(self, function: Callable[[Rows], Result], threads: int) -> Iterable[Result]:
+        """Return `function` of each of some parts, which together hold every row once."""
+
+
+def total(source: Source, function: Callable[[Rows], np.ndarray], threads: int) -> np.ndarray:
+    """Return the sum of `function` over parts of the rows."""
+    return reduce(np.add, source.map(function, threads))
 
 
 @dataclass(frozen=True)
@@ -91,6 +98,6 @@ class InMemory:
     def arranged(self, plan: Plan) -> ArrangedRows:
         return LocalRows(self.rows, plan)
 
-    def total(self, function: Callable[[Rows], np.ndarray], threads: int) -> np.ndarray:
-        parts = spans(len(self.rows), max(len(self.rows) // _MOST_SUMMED_PARTS, _LEAST_SUMMED_ROWS))
-        return np.sum(run(lambda span: function(self.rows.span(span)), parts, threads), axis=0)
+    def map(self, function: Callable[[Rows], Result], threads: int) -> Iterable[Result]:
+        parts = spans(len(self.rows), max(len(self.rows) // _MOST_MAPPED_PARTS, _LEAST_MAPPED_ROWS))
+        return run(lambda span: function(self.rows.span(span)), parts, threads)

@@ -20,7 +20,7 @@ from recsys.solvers.plan import Plan
 from recsys.solvers.priors.columns import History
 from recsys.solvers.sgd.descent import Descent
 from recsys.solvers.sgd.schedule import Schedule, Totals, shard_count
-from recsys.solvers.source import Source
+from recsys.solvers.source import Result, Source
 from recsys.solvers.sweeps.chain import ArrangedRows
 
 MarkedRows = tuple[Rows, np.ndarray]  # some rows, and whether each is held out
@@ -95,8 +95,8 @@ class Spooled:
     def arranged(self, plan: Plan) -> ArrangedRows:
         raise InputError("a stream needs solver='sgd'; ALS and MCMC need the rows in memory, or a cluster")
 
-    def total(self, function: Callable[[Rows], np.ndarray], threads: int) -> np.ndarray:
-        return reduce(np.add, map(function, self.chunks()))
+    def map(self, function: Callable[[Rows], Result], threads: int) -> Iterable[Result]:
+        return map(function, self.chunks())
 
 
 class _SpoolFeed:

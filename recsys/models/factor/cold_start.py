@@ -19,7 +19,7 @@ from recsys.data.schema import ITEM, ROLES, USER
 from recsys.encoding.rows import Layout, Rows
 from recsys.kernels.jit import Array
 from recsys.solvers.plan import Plan
-from recsys.solvers.source import Source
+from recsys.solvers.source import Source, total
 from recsys.solvers.state.offsets import Offset
 from recsys.solvers.state.parameters import Parameters
 from recsys.storage.record import Contents, Record
@@ -126,14 +126,14 @@ class _LossFromHiding:
         for block, hidden in enumerate(self.hidden):
             lost = scores - terms.scores(slots, entries, hidden.table.w, hidden.table.V)
             partner = slots[:, 1 - block].astype(np.intp)
-            for total, value in zip(sums, (weight, weight * lost.mean(0), weight * (lost**2).mean(0)), strict=True):
-                total += np.bincount(partner, value, len(total))
+            for by_slot, value in zip(sums, (weight, weight * lost.mean(0), weight * (lost**2).mean(0)), strict=True):
+                by_slot += np.bincount(partner, value, len(by_slot))
         return sums
 
 
 def with_cold_start(parameters: Parameters, source: Source, plan: Plan) -> Parameters:
     """Return trained parameters with their `ColdStart`. Only a model with history may use who met whom."""
-    sums = source.total(_LossFromHiding.of(parameters, plan.layout), plan.threads)
+    sums = total(source, _LossFromHiding.of(parameters, plan.layout), plan.threads)
     variances, shifts = [], []
     for block, partners in zip(parameters.blocks, reversed(parameters.blocks), strict=True):
         total_weight, _, squared_loss = sums[:, partners.slot].sum(1)

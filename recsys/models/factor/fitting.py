@@ -20,6 +20,7 @@ from recsys.errors import InputError
 from recsys.models.factor.cold_start import with_cold_start
 from recsys.models.factor.problem import Problem
 from recsys.models.factor.safeguards import loss_on, require_progress, with_capped_tails
+from recsys.models.factor.short_histories import find_short_histories
 from recsys.models.factor.state import FactorState
 from recsys.models.factor.time_effects import prepare_solver_with_time
 from recsys.models.training_data import IndexedRows, TrainingData
@@ -68,6 +69,10 @@ def trained(problem: Problem, plan: Plan, validation: Any = None) -> FactorState
     fit = train(source, plan, validation_rows, prepare)
     if plan.solver == "sgd":
         require_progress(fit, plan, problem, source)
+    if plan.layout.blocks and plan.history:
+        for short in find_short_histories(source, plan):
+            for member in fit.model.members.values():
+                short.revise(member, plan)
     if plan.layout.blocks and (plan.history or plan.solver == "mcmc"):
         fit = replace(fit, model=fit.model.map(lambda member: with_cold_start(member, source, plan)))
     return _state_of(fit, problem, plan.solver)

@@ -13,7 +13,7 @@ from recsys.measures import log_loss, rmse
 from recsys.models.factor.problem import Problem
 from recsys.solvers.epochs import Validation
 from recsys.solvers.plan import Plan
-from recsys.solvers.source import Source
+from recsys.solvers.source import Source, total
 from recsys.solvers.state.link import Link
 from recsys.solvers.state.predictive import Predictive, predict_mean
 from recsys.solvers.state.tails import Caps
@@ -73,7 +73,7 @@ def _loss_and_weight(model: Predictive, link: Link, rows: Rows) -> np.ndarray:
 
 def loss_on(source: Source, model: Predictive, plan: Plan) -> float:
     """Return the model's mean loss on all the rows."""
-    loss, weight = source.total(partial(_loss_and_weight, model, plan.link), plan.threads)
+    loss, weight = total(source, partial(_loss_and_weight, model, plan.link), plan.threads)
     return float(loss / weight)
 
 

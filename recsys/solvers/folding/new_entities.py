@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -26,6 +27,8 @@ from recsys.solvers.state.terms import FactorTerms
 from recsys.solvers.sweeps.feature_sets import TO_THE_MEAN, FeatureSet, Move
 from recsys.solvers.sweeps.likelihoods import outer_cuts
 from recsys.sparse import Sparse
+
+Result = TypeVar("Result")
 
 _ROUNDS = {"gaussian": 1, "ordinal": 5, "binary": 8}  # of updating the latent targets and then the entities
 _ALTERNATIONS = 3  # between new users and new items that depend on each other
@@ -84,52 +87,62 @@ def _without_block(parameters: Parameters, b: int, rows: Rows) -> tuple[Array, A
 
 
 @dataclass(frozen=True, kw_only=True)
-class _NewEntities:
-    """The new entities of block b."""
+class ColdSolver:
+    """Solves for entities of one block under the cold-start prior, with every other parameter fixed."""
 
-    b: int
-    first: int  # the number of the first
-    prior_means: ParameterTable
+    block: int
+    features: Sparse  # the side features of the entities from `first` on
+    first: int = 0
     rng: np.random.Generator | None  # None for a model that was not sampled
     threads: int
+    most_rounds: int = max(_ROUNDS.values())
 
-    def fitted(self, parameters: Parameters, rows: Rows) -> Parameters:
-        """Return the parameters with the entities of these rows, which must all be new, solved for."""
-        if not len(rows):
-            return parameters
-        entities, entity = np.unique(rows.index[:, self.b], return_inverse=True)
+    def solve(self, parameters: Parameters, rows: Rows, use: Callable[[Array, ParameterTable], Result]) -> list[Result]:
+        """Solve for the rows' entities, some at a time, and return what `use` makes of them and their parameters."""
+        entities, entity = np.unique(rows.index[:, self.block], return_inverse=True)
         indptr, order = group(entity, len(entities))
 
-        def solve(task: tuple[slice, Iterator[int] | None]) -> ParameterTable:
+        def perform(task: tuple[slice, Iterator[int] | None]) -> Result:
             span, keys = task
             their_rows = rows.take(order[indptr[span.start] : indptr[span.stop]])
-            return self._solve(parameters, their_rows, entities[span], keys)
+            return use(entities[span], self._solve(parameters, their_rows, entities[span], keys))
 
         spans = spans_by_cost(np.diff(indptr) * parameters.draws, _ROWS_PER_TASK)
-        solved = run(solve, [(span, self._keys(parameters.link)) for span in spans], self.threads)
-        return parameters.with_entities(self.b, entities, ParameterTable.join(solved))
+        return run(perform, [(span, self._keys(parameters.link)) for span in spans], self.threads)
+
+    def fitted(self, parameters: Parameters, rows: Rows) -> Parameters:
+        """Return the parameters with the entities of these rows solved for."""
+        if not len(rows):
+            return parameters
+        entities, tables = zip(*self.solve(parameters, rows, lambda *solved: solved), strict=True)
+        return parameters.with_entities(self.block, np.concatenate(entities), ParameterTable.join(list(tables)))
+
+    def _rounds(self, link: Link) -> int:
+        return min(_ROUNDS[link.kind], self.most_rounds)
 
     def _keys(self, link: Link) -> Iterator[int] | None:
         """Return the random keys of one task. They are drawn beforehand, so that threads cannot reorder them."""
         if self.rng is None:
             return None
         keys_per_round = 1 if link.kind == "gaussian" else 2
-        return iter([key(self.rng) for _ in range(keys_per_round * _ROUNDS[link.kind])])
+        return iter([key(self.rng) for _ in range(keys_per_round * self._rounds(link))])
 
     def _solve(self, parameters: Parameters, rows: Rows, entities: Array, keys: Iterator[int] | None) -> ParameterTable:
         """Return the parameters of `entities`, whose rows come in order. Each draw of each has a slot of its own."""
-        block = parameters.blocks[self.b]
-        start = self.prior_means.take(entities - self.first)
+        block = parameters.blocks[self.block]
+        mean = block.cold(self.features.take(entities - self.first))
+        start = parameters.entities(self.block, entities)
         draws, count, width = start.V.shape
         w = start.w.ravel()
         V = start.V.reshape(draws * count, width)
 
-        entity = np.searchsorted(entities, rows.index[:, self.b]).astype(np.int32)
+        entity = np.searchsorted(entities, rows.index[:, self.block]).astype(np.int32)
         strength = np.ones(count, np.float32)
         if self.rng is None:
             strength = growth(np.bincount(entity, rows.weights), block.typical_weight)
         draw_of_slot = np.repeat(np.arange(draws, dtype=np.int32), count)
-        prior = GaussianPriors(pack(w, V), block.precision, kind=draw_of_slot, strength=np.tile(strength, draws))
+        packed_mean = pack(mean.w.ravel(), mean.V.reshape(V.shape))
+        prior = GaussianPriors(packed_mean, block.precision, kind=draw_of_slot, strength=np.tile(strength, draws))
 
         slot = (np.arange(draws, dtype=np.int32)[:, None] * count + entity).ravel()
         occurrences = Occurrences(
@@ -139,11 +152,11 @@ class _NewEntities:
             partners=np.zeros((len(slot), 0), np.int32),
         )
         features = FeatureSet(occurrences, base=0, rank=parameters.terms.rank)
-        other_score, other_vectors = _without_block(parameters, self.b, rows)
+        other_score, other_vectors = _without_block(parameters, self.block, rows)
 
         observations = _Observations(parameters, rows, keys)
         score = np.empty_like(other_score)
-        for _ in range(_ROUNDS[parameters.link.kind]):
+        for _ in range(self._rounds(parameters.link)):
             complete_scores(slot, w, V, other_score, other_vectors, score)
             latent, precision = observations.given(score)
             move = Move(noise=1.0, key=next(keys)) if keys else TO_THE_MEAN
@@ -163,15 +176,15 @@ def add_new(parameters: Parameters, rows: Rows, rng: np.random.Generator | None,
     for b in (USER, ITEM):
         first = len(parameters.blocks[b])
         cold = parameters.blocks[b].cold(rows.cold_features[b])
-        sides.append(_NewEntities(b=b, first=first, prior_means=cold, rng=rng, threads=threads))
+        sides.append(ColdSolver(block=b, features=rows.cold_features[b], first=first, rng=rng, threads=threads))
         if len(cold):
             parameters = parameters.with_entities(b, first + np.arange(len(cold)), cold)
     rows = replace(rows, cold_features=())
 
     for turn in range(_ALTERNATIONS):
         for side in sides:
-            is_due = is_new[:, side.b]
+            is_due = is_new[:, side.block]
             if turn:
-                is_due = is_due & _depends_on_new(rows.index[:, side.b], is_new[:, 1 - side.b])
+                is_due = is_due & _depends_on_new(rows.index[:, side.block], is_new[:, 1 - side.block])
             parameters = side.fitted(parameters, rows.take(np.flatnonzero(is_due)))
     return parameters

@@ -19,12 +19,6 @@ from recsys.solvers.rng import key
 from recsys.solvers.state.blocks import BlockParameters, with_intercept
 from recsys.solvers.state.table import ParameterTable
 
-# An entity with few partners is moved this share of the way from its prior mean to that of a new entity. The share
-# falls to nothing at this many partners, and sooner where that is not few: at a share of what a typical entity has.
-_HEDGE = 0.75
-_HEDGED_PARTNERS = 20
-_HEDGED_SHARE = 1 / 3
-
 # The cold regression weighs an entity by its rows' weight to this power. History tells obscure items from others
 # more sharply, so with it they must count for less.
 _ACTIVITY_POWER = 0.4
@@ -69,7 +63,6 @@ class BlockPrior:
         side = SideFeatures(with_intercept(block.features), groups)
         self.cold = Regression(side, None, _cold_weights(weight, power), deepcopy(precision))
         self.warm = Regression(side, history, self.strength * ~self.has_no_rows, deepcopy(precision))
-        self._history = history
 
         self.regressions = [self.warm, self.cold]
         self.precisions = [self.warm.precision, self.cold.precision]
@@ -106,23 +99,6 @@ class BlockPrior:
         mean = self.cold.mean[self.has_no_rows]
         w[self.slots][self.has_no_rows] = mean[:, width]
         V[self.slots][self.has_no_rows] = mean[:, :width]
-
-    def hedge_short_histories(self, w: Array, V: Array) -> None:
-        """Move the entities that have few partners towards new ones, in parameters whose training has ended.
-
-        To `warm` a short history means obscurity, but it may also mean that the entity has only just arrived.
-        """
-        if self._history is None:
-            return
-        length = self._history.length
-        typical = np.average(length, weights=length)
-        few = min(_HEDGED_PARTNERS, _HEDGED_SHARE * typical)
-        short = np.flatnonzero((length < few) & ~self.has_no_rows)
-        share = (_HEDGE * (1 - (length[short] / few) ** 2)).astype(np.float32)
-        change = share[:, None] * (self.cold.mean[short] - self.warm.mean[short])
-        width = V.shape[1]
-        w[self.slots][short] += change[:, width]
-        V[self.slots][short] += change[:, :width]
 
     def parameters(self) -> BlockParameters:
         """Return what a fitted model needs of this prior: the regression that predicts new entities."""

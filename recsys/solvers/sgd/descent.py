@@ -189,10 +189,7 @@ class Descent:
         )
 
     def result(self) -> Parameters:
-        parameters = self.current().copy()
-        for prior in self.priors:
-            prior.hedge_short_histories(parameters.table.w[0], parameters.table.V[0])
-        return parameters
+        return self.current().copy()
 
     def adagrad_state(self) -> AdaGradState:
         sums = self.copies.state[: self.intercept + 1].take([W_SUM, V_SUM], axis=1)

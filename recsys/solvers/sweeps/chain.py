@@ -277,10 +277,7 @@ class Sweeps:
     def factorization(self) -> Parameters:
         """Return a copy of the present state, without its offsets."""
         blocks = [prior.parameters() for prior in self.block_priors]
-        parameters = Parameters.view(self.terms, self.link, self.w0, self.w, self.V, blocks).copy()
-        for prior in self.block_priors:
-            prior.hedge_short_histories(parameters.table.w[0], parameters.table.V[0])
-        return parameters
+        return Parameters.view(self.terms, self.link, self.w0, self.w, self.V, blocks).copy()
 
     def current(self) -> Parameters:
         return replace(self.factorization(), offsets=self.effects.current())
