@@ -185,14 +185,13 @@ def add_gathered(regressors: Array, count: int, rank: int, scalars: Array, syste
 
 
 @inline
-def add_batch(start: int, count: int, slot: int, rank: int, occurrences: Occurrences, targets: Targets,
-              w: Array, V: Array, regressors: Array, system: Array, scalars: Array) -> tuple[float, float]:  # fmt: skip
-    """Add `count` occurrences from `start` to the system, and return what they add to the bias's two entries."""
+def gather_batch(start: int, count: int, slot: int, occurrences: Occurrences, targets: Targets,
+                 w: Array, V: Array, regressors: Array, scalars: Array) -> None:  # fmt: skip
+    """Gather the regressors and targets of `count` occurrences from `start`."""
     gather_targets(start, count, occurrences.row, targets, regressors.shape[1], scalars)
     _gather_vectors(start, count, occurrences, targets.sums, w, V, regressors, scalars)
     if len(occurrences.value):
         _exclude_self(start, count, slot, occurrences.value, w, V, regressors, scalars)
-    return add_gathered(regressors, count, rank, scalars, system)
 
 
 @inline

@@ -4,14 +4,16 @@ import math
 from typing import Any, NamedTuple
 
 from recsys.kernels.cholesky import NOISE, SCALAR_ROWS, dot, eliminate, factorise, substitute_back
+from recsys.kernels.dual import Covariances, find_gains, solve_dual
 from recsys.kernels.jit import LANES, Array, aligned, f32, inline, kernel
 from recsys.kernels.normal_equations import (
     BATCH,
     GaussianPriors,
     Occurrences,
     Targets,
-    add_batch,
+    add_gathered,
     clear_rows,
+    gather_batch,
     pool,
     start_from_prior,
 )
@@ -75,6 +77,13 @@ def _move_towards(bias: float, vector: Array, relaxation: float, feature: int, s
 
 
 @inline
+def _draw_noise(slot: int, width: int, noise_scale: float, key: int, scalars: Array) -> None:
+    """Fill scalars[NOISE] with the slot's own normal numbers."""
+    for j in range(width + LANES):
+        scalars[NOISE, j] = noise_scale * normal_quantile(uniform(key, slot * (width + LANES) + j))
+
+
+@inline
 def draw_solution(slot: int, rank: int, bias_diagonal: float, bias_right: float, noise_scale: float, key: int,
                   system: Array, scalars: Array, vector: Array) -> float:  # fmt: skip
     """Solve the system, with `noise_scale` times its own noise. Return the bias, and leave the rest in vector[0]."""
@@ -82,15 +91,15 @@ def draw_solution(slot: int, rank: int, bias_diagonal: float, bias_right: float,
     bias_inverse = f32(1) / math.sqrt(bias_diagonal) if bias_diagonal > 0 else f32(0)
     eliminate(0, 0, bias_inverse, bias_inverse * bias_right, system)
     factorise(rank, system, scalars)
-    for j in range(width + LANES):
-        scalars[NOISE, j] = noise_scale * normal_quantile(uniform(key, slot * (width + LANES) + j))
+    _draw_noise(slot, width, noise_scale, key, scalars)
     substitute_back(rank, system, scalars, vector)
     return bias_inverse * (bias_inverse * bias_right + scalars[NOISE, width] - dot(system, 0, vector, 0, 0))
 
 
 @kernel
 def solve(first: int, last: int, base: int, rank: int, occurrences: Occurrences, targets: Targets,
-          prior: GaussianPriors, noise: float, keep: float, key: int, w: Array, V: Array, shared: Array, collect: bool,
+          prior: GaussianPriors, covariances: Covariances, noise: float, keep: float, key: int, w: Array, V: Array,
+          shared: Array, collect: bool,
           regressors: Array, system: Array, scalars: Array, width_hint: Any) -> None:  # fmt: skip
     """Update the features from `first` up to `last`, in order. Feature f lives in slot `base` + f.
 
@@ -112,23 +121,31 @@ def solve(first: int, last: int, base: int, rank: int, occurrences: Occurrences,
     noise_scale = f32(noise / (1 - keep))
     for feature in range(first, last):
         slot = base + feature
+        begin = occurrences.indptr[feature]
+        rows = occurrences.indptr[feature + 1] - begin
+        vector = regressors  # whose first row is free once the rows are used
+        gather_batch(begin, min(BATCH, rows), slot, occurrences, targets, w, V, regressors, scalars)
+        if rows <= covariances.most_rows and find_gains(feature, rows, prior, covariances, regressors, system, scalars):
+            _draw_noise(slot, width, noise_scale, key, scalars)
+            bias = solve_dual(feature, rows, prior, covariances, regressors, system, scalars)
+            _move_towards(bias, vector, relaxation, feature, slot, occurrences, targets, w, V)
+            continue
+
         if collect:
             bias_diagonal = bias_right = f32(0)
             clear_rows(system, width + 2)
         else:
             bias_diagonal, bias_right = start_from_prior(feature, prior, system)
-        for start in range(occurrences.indptr[feature], occurrences.indptr[feature + 1], BATCH):
-            count = min(BATCH, occurrences.indptr[feature + 1] - start)
-            more_diagonal, more_right = add_batch(
-                start, count, slot, rank, occurrences, targets, w, V, regressors, system, scalars
-            )
+        for done in range(0, rows, BATCH):
+            count = min(BATCH, rows - done)
+            if done:
+                gather_batch(begin + done, count, slot, occurrences, targets, w, V, regressors, scalars)
+            more_diagonal, more_right = add_gathered(regressors, count, rank, scalars, system)
             bias_diagonal += more_diagonal
             bias_right += more_right
         if len(shared):
             bias_diagonal, bias_right = pool(shared, feature - first, system, bias_diagonal, bias_right)
             if collect:
                 continue
-
-        vector = regressors  # whose first row is free by now
         bias = draw_solution(slot, rank, bias_diagonal, bias_right, noise_scale, key, system, scalars, vector)
         _move_towards(bias, vector, relaxation, feature, slot, occurrences, targets, w, V)

@@ -62,9 +62,27 @@ def test_an_als_update_is_the_ridge_solution(rank, rows):
     assert not user.V[:, rank:].any()
 
 
+@pytest.mark.parametrize("rank", [2, 7, 16, 17, 33])
+@pytest.mark.parametrize("rows", [0, 1, 6, 15])
+def test_many_users_with_few_rows_get_the_same_solution(rank, rows):
+    users = Copies(rank, rows, copies=100)
+    np.testing.assert_allclose(users.update(), np.tile(users.mean, (100, 1)), atol=2e-4)
+    assert not users.V[:, rank:].any()
+
+
+@pytest.mark.parametrize("strength", [0.0, 1e-6])
+def test_few_rows_are_fitted_under_a_nearly_flat_prior(strength):
+    users = Copies(7, 3, copies=100)
+    users.prior.precision[:] *= strength
+    solution = users.update()[0]
+    scores = users.V[100:, :7] @ solution[:7] + solution[7] + users.w[100:]
+    np.testing.assert_allclose(scores, users.targets.value[:3], atol=1e-3)
+
+
+@pytest.mark.parametrize(("rank", "rows"), [(3, 8), (5, 3)])
 @pytest.mark.parametrize("correlation", [0.0, -0.8])
-def test_gibbs_draws_from_the_closed_form_posterior(correlation):
-    users = Copies(3, 8, copies=20_000)
+def test_gibbs_draws_from_the_closed_form_posterior(rank, rows, correlation):
+    users = Copies(rank, rows, copies=20_000)
     users.update(Move(noise=1.0, key=1))
     draws = users.update(Move(noise=(1 - correlation**2) ** 0.5, correlation=correlation, key=2))
     np.testing.assert_allclose(draws.mean(0), users.mean, atol=0.015)

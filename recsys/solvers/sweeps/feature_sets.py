@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from recsys.kernels.dual import Covariances
 from recsys.kernels.ffm_solve import FieldRows, solve_fields
 from recsys.kernels.grouping import exclusive_runs, group
 from recsys.kernels.jit import LANES, Array, aligned
 from recsys.kernels.solve import GaussianPriors, Occurrences, Targets, solve, workspace
 from recsys.parallel import balanced, gather, run
+from recsys.solvers.priors.covariances import NO_COVARIANCES, covariances_of, most_dual_rows
 from recsys.solvers.state.terms import NO_SUMS, FieldTerms
 from recsys.sparse import Sparse
 
@@ -20,6 +22,7 @@ from recsys.sparse import Sparse
 _LEAST_TASK = 6e6
 _MOST_TASK = 2e9
 _PARTNER_COST = 256  # of fetching one partner's vector
+_SHORT_FEATURES_PER_INVERSE = 50  # whose dual form repays inverting one prior's precision
 
 _NO_VALUES = np.zeros(0, np.float32)
 _NO_STATISTICS = np.zeros((0, 0, 0), np.float32)
@@ -105,6 +108,7 @@ class FeatureSet:
         width = max(rank, LANES)
         row_cost = width**2 + _PARTNER_COST * occurrences.partners.shape[1]
         cost = row_cost * (np.diff(occurrences.indptr) + width)  # factorising costs about as much as `width` rows
+        self._short_features = np.count_nonzero(np.diff(occurrences.indptr) <= most_dual_rows(rank))
         self._stages = _stages(cost, self.run_edges, threads)
 
     @classmethod
@@ -133,7 +137,10 @@ class FeatureSet:
 
     def update(self, targets: Targets, prior: GaussianPriors, w: Array, V: Array, move: Move = TO_THE_MEAN) -> None:
         """Update every feature's bias and vector, given all the others."""
-        update_span = partial(self._solve, targets=targets, prior=prior, w=w, V=V, move=move)
+        covariances = NO_COVARIANCES
+        if self._short_features >= _SHORT_FEATURES_PER_INVERSE * len(prior.precision):
+            covariances = covariances_of(prior.precision, self.rank)
+        update_span = partial(self._solve, targets=targets, prior=prior, covariances=covariances, w=w, V=V, move=move)
         for stage in self._stages:
             run(update_span, stage, self.threads)
 
@@ -155,13 +162,14 @@ class FeatureSet:
         *,
         targets: Targets,
         prior: GaussianPriors,
+        covariances: Covariances = NO_COVARIANCES,
         w: Array,
         V: Array,
         move: Move = TO_THE_MEAN,
         statistics: Array = _NO_STATISTICS,
         collect: bool = False,
     ) -> None:
-        problem = self.slots.start, self.rank, self.occurrences, targets, prior
+        problem = self.slots.start, self.rank, self.occurrences, targets, prior, covariances
         noise, correlation, key = move
         scratch = workspace(V.shape[1])
         solve(span.start, span.stop, *problem, noise, correlation, key, w, V, statistics, collect, *scratch)
