@@ -12,7 +12,7 @@ from recsys import FM, Baseline, Dataset, compare, evaluate
 from recsys.evaluation.metrics import calibration
 from recsys.measures import rmse
 
-BEST, BEST_1M = "fm:rank=32:epochs=600:draws=400", "fm:rank=80:epochs=600:draws=300"
+BEST, BEST_1M = "fm:rank=32:epochs=1500:draws=600", "fm:rank=96:epochs=800:draws=400"
 ERRORS = {"mae": "MAE", "rmse": "RMSE", "mae_median": "MAE of the median"}
 
 

@@ -45,7 +45,7 @@ def test_100k(u1, model, most_rmse):
 def test_the_default_fm_on_100k_is_accurate_and_calibrated(u1):
     train, test = u1
     model = FM().fit(train)
-    assert rmse(model, test) <= 0.872
+    assert rmse(model, test) <= 0.869
     assert np.abs(model.predict(test, "median") - test.y).mean() <= 0.632
     for level, probabilities in zip(model.classes_, model.predict_proba(test).T, strict=True):
         table = calibration(test.y == level, probabilities, 5)
@@ -59,6 +59,16 @@ def test_cold_start(real, role, most_rmse):
     real("ml-100k")
     train, test = splits.cold(role)
     assert rmse(FM().fit(train), test) <= most_rmse
+
+
+@slow
+@pytest.mark.parametrize(("role", "known"), [("item", 3), ("user", 10)])
+def test_history_does_not_hurt_those_with_few_ratings(loaded, role, known):
+    data = loaded("ml-100k").without("timestamp")
+    is_new = (data.frame[role] % 5 == 0).to_numpy()
+    is_hidden = is_new & (data.frame.groupby(role).cumcount() >= known).to_numpy()
+    train, test = data.take(~is_hidden), data.take(is_hidden)
+    assert rmse(FM().fit(train), test) < rmse(FM(history=False).fit(train), test)
 
 
 @slow

@@ -18,6 +18,7 @@ from recsys.data.ids import Vocabulary
 from recsys.data.schema import ITEM, ROLES, USER
 from recsys.encoding.rows import Layout, Rows
 from recsys.kernels.jit import Array
+from recsys.models.factor.short_histories import ShortHistories
 from recsys.solvers.plan import Plan
 from recsys.solvers.source import Source, total
 from recsys.solvers.state.offsets import Offset
@@ -131,15 +132,22 @@ class _LossFromHiding:
         return sums
 
 
-def with_cold_start(parameters: Parameters, source: Source, plan: Plan) -> Parameters:
-    """Return trained parameters with their `ColdStart`. Only a model with history may use who met whom."""
+def with_cold_start(parameters: Parameters, source: Source, plan: Plan, short: list[ShortHistories]) -> Parameters:
+    """Return trained parameters with their `ColdStart`, once their `short` histories have been revised.
+
+    Only a model with history may use who met whom. For any other, `short` is empty.
+    """
+    for each in short:
+        each.revise(parameters, plan)
     sums = total(source, _LossFromHiding.of(parameters, plan.layout), plan.threads)
-    variances, shifts = [], []
-    for block, partners in zip(parameters.blocks, reversed(parameters.blocks), strict=True):
+    variances = []
+    for partners in reversed(parameters.blocks):
         total_weight, _, squared_loss = sums[:, partners.slot].sum(1)
         variances.append(float(squared_loss / total_weight))
-        weight, lost, _ = sums[:, block.slot]
-        novelty = np.maximum(1 - weight / _NOVEL_ROWS, 0)
+    shifts = []
+    for each in short:
+        weight, lost, _ = sums[:, parameters.blocks[each.block].slot]
+        novelty = each.chance * np.maximum(1 - weight / _NOVEL_ROWS, 0)
         shifts.append(np.stack([lost / (weight + _SHRINKAGE), novelty], axis=1).astype(np.float32))
     sizes = [len(block) for block in parameters.blocks]
-    return parameters.with_offset(ColdStart(sizes, variances, shifts if plan.history else []))
+    return parameters.with_offset(ColdStart(sizes, variances, shifts))

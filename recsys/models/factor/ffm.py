@@ -31,7 +31,7 @@ _MOST_BUCKETS = 1 << 22
 
 # A sweep's cost grows with the square of fields × rank.
 # At these sizes a chain costs no more than a long search by SGD.
-_SWEEPS = 60
+_SWEEPS = 45
 _WIDEST_SAMPLED = 48  # 12 fields of rank 4
 _MOST_SAMPLED_FEATURES = 20_000
 _SAMPLED_ROWS = (20_000, 500_000)
@@ -120,7 +120,7 @@ class FFM(FactorModel):
         choices=("sgd", "mcmc"),
     )
     epochs: int | None = shared.EPOCHS.but(
-        help="Passes over the rows. By default SGD stops early, and MCMC takes 60.", search=None
+        help="Passes over the rows. By default SGD stops early, and MCMC takes 45.", search=None
     )
     burn_in: int | None = shared.BURN_IN
     draws: int | None = shared.DRAWS

@@ -69,12 +69,9 @@ def trained(problem: Problem, plan: Plan, validation: Any = None) -> FactorState
     fit = train(source, plan, validation_rows, prepare)
     if plan.solver == "sgd":
         require_progress(fit, plan, problem, source)
-    if plan.layout.blocks and plan.history:
-        for short in find_short_histories(source, plan):
-            for member in fit.model.members.values():
-                short.revise(member, plan)
     if plan.layout.blocks and (plan.history or plan.solver == "mcmc"):
-        fit = replace(fit, model=fit.model.map(lambda member: with_cold_start(member, source, plan)))
+        short = find_short_histories(source, plan) if plan.history else []
+        fit = replace(fit, model=fit.model.map(lambda member: with_cold_start(member, source, plan, short)))
     return _state_of(fit, problem, plan.solver)
 
 

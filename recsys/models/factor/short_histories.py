@@ -66,11 +66,13 @@ class ShortHistories:
     """The entities of one block that may be new, and their rows."""
 
     block: int
-    chance: Array  # of each of the block's entities
+    chance: Array  # of each of the block's entities; 0 for those that stay as they are
     rows: Rows
 
     def revise(self, parameters: Parameters, plan: Plan) -> None:
         """Move these entities, in the parameters' own table."""
+        if not len(self.rows):
+            return
         first_slot = parameters.blocks[self.block].trained.start
         solver = ColdSolver(
             block=self.block,
@@ -91,16 +93,16 @@ class ShortHistories:
 
 
 def find_short_histories(source: Source, plan: Plan) -> list[ShortHistories]:
-    """Return the users, and then the items, that may be new. A block that has none is left out."""
+    """Return the users, and then the items, that may be new."""
     layout = plan.layout
     weights = np.split(total(source, partial(_slot_weights, layout), plan.threads), [layout.starts[1]])
     found = []
     for block, own_weights in enumerate(weights):
-        rows = Rows.join(list(source.map(partial(_rows_of, block, _is_short(own_weights)), plan.threads)))
-        if not len(rows):
-            continue
+        is_short = _is_short(own_weights)
+        rows = Rows.join(list(source.map(partial(_rows_of, block, is_short), plan.threads)))
         chance = _chance_of_being_new(rows, block, len(own_weights), partner_weights=weights[1 - block])
-        rows = _rows_of(block, chance >= _LEAST_CHANCE, rows)
-        if len(rows):
-            found.append(ShortHistories(block, chance.astype(np.float32), rows))
+        may_be_new = is_short & (chance >= _LEAST_CHANCE)
+        chance = np.where(may_be_new, chance, 0).astype(np.float32)
+        chance[own_weights == 0] = 1
+        found.append(ShortHistories(block, chance, _rows_of(block, may_be_new, rows)))
     return found

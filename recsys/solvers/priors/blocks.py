@@ -120,6 +120,7 @@ class _Update(NamedTuple):
     slots: slice
     rng: np.random.Generator | None
     correlation: float
+    with_priors: bool
 
 
 def update_block_priors(
@@ -130,20 +131,27 @@ def update_block_priors(
     rng: np.random.Generator | None,
     threads: int,
     correlation: float = 0.0,
+    with_cold_priors: bool = True,
 ) -> None:
     """Update all the blocks' regressions, which are independent given the entities' parameters.
 
-    `correlation` over-relaxes the warm ones. A cold one only follows the entities, and would overshoot.
+    `correlation` over-relaxes the warm ones. A cold one only follows the entities, and would overshoot. Its
+    effects must keep up with them, while its precision and penalties need not be drawn every time.
     """
     updates = [
-        _Update(regression, prior.slots, np.random.default_rng(key(rng)) if rng else None, own_correlation)
+        _Update(regression, prior.slots, np.random.default_rng(key(rng)) if rng else None, own_correlation, with_priors)
         for prior in priors
-        for regression, own_correlation in ((prior.warm, correlation), (prior.cold, 0.0))
+        for regression, own_correlation, with_priors in (
+            (prior.warm, correlation, True),
+            (prior.cold, 0.0, with_cold_priors),
+        )
     ]
     updates.sort(key=lambda update: update.regression.cost, reverse=True)
 
     def perform(update: _Update) -> None:
-        update.regression.update(w[update.slots], V[update.slots], update.rng, update.correlation)
+        update.regression.update(
+            w[update.slots], V[update.slots], update.rng, update.correlation, with_priors=update.with_priors
+        )
 
     cost = sum(update.regression.cost for update in updates) * V.shape[1]
     run(perform, updates, threads if cost > _LEAST_THREADED_COST else 1)

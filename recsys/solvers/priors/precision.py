@@ -64,6 +64,7 @@ class GroupPrecision:
         self.matrix = matrix
         self.padded = np.zeros((self.width + 1, self.width + 1), np.float32)
         self.padded[self._entries] = matrix
+        self._root: Array | None = None  # of the covariance, packed
 
     def fix(self, penalties: Penalties, group: str) -> None:
         """Set the matrix to the L2 penalties of this block or field."""
@@ -107,8 +108,10 @@ class GroupPrecision:
 
     def noise(self, count: int, rng: np.random.Generator) -> Array:
         """Return `count` packed draws from the zero-mean normal with this precision."""
-        root = np.zeros((self.rank + 1, self.width + LANES), np.float32)  # of the covariance
-        root[:, self.columns] = np.linalg.inv(np.linalg.cholesky(self.matrix))
+        if self._root is None:
+            self._root = np.zeros((self.rank + 1, self.width + LANES), np.float32)
+            self._root[:, self.columns] = np.linalg.inv(np.linalg.cholesky(self.matrix))
+        root = self._root
         out = np.empty((count, root.shape[1]), np.float32)
         for span in spans(count, CHUNK_FEATURES):
             np.matmul(normals(rng, span.stop - span.start, len(root)), root, out=out[span])

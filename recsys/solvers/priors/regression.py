@@ -58,8 +58,10 @@ class Regression:
         """Roughly, the vectors that an update touches."""
         return len(self.mean) + self.regressors[-1].size
 
-    def update(self, w: Array, V: Array, rng: np.random.Generator | None, correlation: float = 0.0) -> None:
-        """Draw the effects and their priors or, with no `rng`, move the effects towards their optimum."""
+    def update(
+        self, w: Array, V: Array, rng: np.random.Generator | None, correlation: float = 0.0, *, with_priors: bool = True
+    ) -> None:
+        """Draw the effects, and their priors if asked. With no `rng`, move the effects towards their optimum."""
         residual = _subtract_from(w, V, self.mean)  # in the means' own memory, which is large
         penalty = np.repeat(self.penalty, list(self.groups.values())).astype(np.float32)
         noise = self.precision.noise(len(self.effect), rng) if rng else np.zeros_like(self.effect)
@@ -68,7 +70,7 @@ class Regression:
             own = slice(start, start + regressors.count)
             regressors.regress(self.weight, penalty[own], noise[own], self.effect[own], residual, correlation)
             start = own.stop
-        if rng:
+        if rng and with_priors:
             self._draw_priors(w, V, residual, rng)
         self.mean = _subtract_from(w, V, residual)
 

@@ -40,6 +40,9 @@ _OVER_RELAXATION = -0.85
 _EFFECTS_OVER_RELAXATION = -0.95  # of the side features and the history
 _PLAIN_SWEEPS = 4  # come first: far from the posterior, the bolder moves would overshoot
 _RESCALING_INTERVAL = 2  # sweeps; the move scores the rows twice
+# After the burn-in, what is costly to draw and slow to matter waits for its turn. The intervals are in sweeps.
+_SCALES_INTERVAL = 2
+_COLD_PRIORS_INTERVAL = 4
 
 _PAIR_DEVIATION = {"gaussian": 0.15, "ordinal": 0.2, "binary": 1.0}  # expected of a row's only pair term
 _PAIRS_TO_HALVE = 25  # in a row, which halve the variance that a factor starts with
@@ -175,9 +178,13 @@ class Sweeps:
             pair_biases=effects.pairs.bias if effects.pairs else None,
             pair_penalty=effects.pairs.penalty if effects.pairs else 0.0,
             user_scales=scales.values if scales else None,
-            scale_shape=scales.shape if scales else 0.0,
+            scale_shape=scales.shape if scales and self._is_turn(_SCALES_INTERVAL) else None,
         )
         return self._publish(state)
+
+    def _is_turn(self, interval: int) -> bool:
+        """Return whether this sweep takes a step that, after the burn-in, is taken once in `interval` sweeps."""
+        return self.burning_in or self.epochs % interval == 0
 
     def _stream(self) -> int | None:
         """Return a key for a task's random numbers, or None for ALS."""
@@ -201,7 +208,7 @@ class Sweeps:
         if self.rng and self.link.kind == "binary" and is_time_to_rescale:
             self._rescale(self.rng)
 
-        if self.epochs < _PLAIN_SWEEPS or self.epochs % likelihood.link_interval == 0:
+        if self.epochs < _PLAIN_SWEEPS or self._is_turn(likelihood.link_interval):
             factors = len(self.w) * self.terms.places.size
             step = LinkStep(self._link_evidence, self.overview.weight, factors, self.rng, self.burning_in)
             self.link = likelihood.next_link(self.link, step)
@@ -263,14 +270,20 @@ class Sweeps:
     def _update_priors(self) -> None:
         correlation = _EFFECTS_OVER_RELAXATION if self.rng and self.epochs >= _PLAIN_SWEEPS else 0.0
         update_block_priors(
-            self.block_priors, self.w, self.V, rng=self.rng, threads=self.threads, correlation=correlation
+            self.block_priors,
+            self.w,
+            self.V,
+            rng=self.rng,
+            threads=self.threads,
+            correlation=correlation,
+            with_cold_priors=self._is_turn(_COLD_PRIORS_INTERVAL),
         )
         if self.rng is None:
             return
         if self.field_prior:
             first_own = self.overview.layout.starts[-2]
             self.field_prior.draw(self.w[first_own:], self.V[first_own:], self.rng)
-        self.effects.draw_priors(self.rng, of_scales=self.epochs >= _PLAIN_SWEEPS)
+        self.effects.draw_priors(self.rng, of_scales=self.epochs >= _PLAIN_SWEEPS and self._is_turn(_SCALES_INTERVAL))
 
     # Results
 

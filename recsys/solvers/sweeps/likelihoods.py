@@ -143,7 +143,7 @@ def outer_cuts(link: Link) -> Array:
 class Ordinal(Likelihood):
     """The ordered probit (Albert and Chib 1993)."""
 
-    link_interval = 2  # a step for the cuts takes two passes over the rows
+    link_interval = 4  # a step for the cuts takes two passes over the rows
 
     @staticmethod
     def _encode(link: Link, y: Array) -> Array:

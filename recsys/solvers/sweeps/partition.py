@@ -46,7 +46,7 @@ class ChainState:
     pair_biases: Array | None
     pair_penalty: float
     user_scales: Array | None  # of each user's cut points, if the chain has them
-    scale_shape: float  # of their prior
+    scale_shape: float | None  # of their prior, if they are to be drawn in this sweep
 
 
 class Explanation(NamedTuple):
@@ -103,8 +103,8 @@ class Partition:
         observation = self.likelihood.observe(state.link, score, stream, self._cut_scales(state))
         loss = self.likelihood.summed_loss(observation, score)
         scales, first_user = None, 0
-        if state.user_scales is not None:
-            assert stream is not None
+        if state.scale_shape is not None:
+            assert stream is not None and state.user_scales is not None
             user, weight = self.slots[:, USER], self.likelihood.row_weights
             first_user = self._users.start
             scales = state.user_scales[self._users].copy()
