@@ -24,7 +24,7 @@ from recsys.solvers.state.table import ParameterTable
 # A history is short below this many rows, or below this share of a typical row's entity's, whichever is less.
 _FEW_ROWS = 20
 _FEW_SHARE = 1 / 3
-_PRIOR_LOG_ODDS = 1.0  # of being new; they are positive since a new entity has more rows to come
+_PRIOR_LOG_ODDS = 2.0  # of being new; they are positive since a new entity has more rows to come
 _SHRINKAGE = 10  # rows, which pull a partner's share of short entities towards that of all rows
 _LEAST_CHANCE = 0.15  # below which an entity is not worth solving for again
 _ROUNDS = 1  # of drawing latent targets, which is enough since they start from the trained scores
