@@ -39,6 +39,7 @@ class Truth:
     exclude_seen: bool
     threshold: float | None  # the lowest relevant target; None for a log, where every event is relevant
     user_table: pd.DataFrame | None  # the side rows that came with the test rows
+    withheld: Sparse  # a row for each user: items that they have had outside the training rows, which no list may offer
 
     @classmethod
     def of(cls, test: Dataset, training: TrainingData, *, exclude_seen: bool, threshold: float | None = None) -> Truth:
@@ -60,7 +61,15 @@ class Truth:
             exclude_seen=exclude_seen,
             threshold=scale.liked_from if test.is_labelled else None,
             user_table=test.users,
+            withheld=Sparse.empty(len(users)),
         )
+
+    def withholding(self, rows: pd.DataFrame) -> Truth:
+        """Return the truth for lists that leave out the pairs of these rows too. None of them may be relevant."""
+        user, item = self.users.find(rows["user"]), self.items.find(rows["item"])
+        is_known = (user >= 0) & (item >= 0)
+        shape = len(self.users), len(self.items)
+        return replace(self, withheld=distinct_pairs(user[is_known], item[is_known], shape))
 
     @property
     def known_items(self) -> int:
