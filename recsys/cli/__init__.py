@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from recsys.cli import data, experiments, fitting, inspecting, lists, scoring, studies, updating
+from recsys.cli import data, experiments, fitting, inspecting, lists, scoring, studies, tuning, updating
 from recsys.cli.advice import reworded
 from recsys.display import printable
 from recsys.errors import InputError
@@ -60,7 +60,7 @@ for command in (
     inspecting.diagnose,
     scoring.evaluate,
     inspecting.export,
-    experiments.tune,
+    tuning.tune,
     studies.study,
     data.convert,
 ):

@@ -1,14 +1,12 @@
-"""Commands that compare and tune models."""
+"""Commands that compare models."""
 
 from __future__ import annotations
 
-import shlex
-from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from recsys.cli import options, output, settings
+from recsys.cli import options, output
 from recsys.cli.studies import show_study
 from recsys.display import counted
 
@@ -17,10 +15,6 @@ if TYPE_CHECKING:
 
 _DEMO_MODELS = ("baseline", "user-knn", "item-knn", "mf-sgd", "mf-als", "fm")
 _DEMO_DENSITIES = (0.01, 0.02, 0.04, 0.1)
-
-_top_option = click.option(
-    "--top", type=click.IntRange(1), metavar="N", help="Judge top-N lists instead of predictions; on a log, 10."
-)
 
 
 @click.command(short_help="See it work, offline, on synthetic ratings.")
@@ -73,7 +67,7 @@ def _pop_counts(table: pd.DataFrame) -> str:
     metavar="WAY",
     help="Split by random, time, last, user or item, or by a published fold such as u2.",
 )
-@_top_option
+@options.top_option
 @options.models_option
 @options.seed_option
 @options.scheduler_option
@@ -121,65 +115,3 @@ def compare(
         return
     output.note(about + _pop_counts(table) + "\n")
     output.print_table(table)
-
-
-def _as_options(model: Any) -> str:
-    """Return the options of `recsys fit` that make this model."""
-    words = ["--model", model.model_name()]
-    for name, value in model.changed_settings().items():
-        words += [settings.flag(name), value if isinstance(value, str) else output.json_text(value, indent=None)]
-    return shlex.join(words)
-
-
-@click.command(cls=settings.WithModelOptions, short_help="Search for a model's best settings.")
-@click.argument("data")
-@click.option("--trials", type=click.IntRange(1), default=30, show_default=True)
-@click.option(
-    "--metric", help="Such as rmse, mae, logloss, auc, ndcg, recall or f1; by default, one that suits the data."
-)
-@_top_option
-@click.option("-o", "--out", "--output", metavar="FILE", help="Write the result as JSON, for `recsys fit --params`.")
-@options.scheduler_option
-@options.data_options
-@options.json_option
-def tune(
-    data: str,
-    trials: int,
-    metric: str | None,
-    top: int | None,
-    out: str | None,
-    scheduler: str | None,
-    reading: dict[str, Any],
-    as_json: bool,
-    **model_options: Any,
-) -> None:
-    """Search the settings that are not given, on validation rows cut from DATA.
-
-    \b
-    Example:
-      recsys tune train.csv --model mf --solver als -o best.json
-      recsys fit train.csv --params best.json -o model.recsys
-    """
-    import recsys
-    from recsys.files import write_text
-
-    options.require_output(out, reading, data)
-    read = cache(partial(recsys.load, data, **reading))
-    model = settings.chosen_model(model_options, task=lambda: read().schema.task)
-    with options.cluster(scheduler) as client:
-        output.note_dropped(read().dropped)
-        tuning = recsys.tune(model, read(), trials, metric=metric, top=top, seed=model.seed, client=client)
-    result = {
-        "model": model.model_name(),
-        "settings": tuning.model.changed_settings(),
-        "metric": tuning.metric,
-        "score": tuning.score,
-    }
-    if out:
-        write_text(out, output.json_text(result) + "\n")
-    if as_json:
-        output.print_json(result)
-        return
-    untuned = tuning.trials[tuning.metric].iloc[0]
-    output.note(f"Validation {tuning.metric} {tuning.score:.4f}, from {untuned:.4f} untuned. For `recsys fit`:")
-    print(_as_options(tuning.model))
