@@ -42,10 +42,12 @@ def only_ranks(model: Any) -> bool:
 
 
 def require_ranking_model(model: Any) -> None:
-    """Raise `InputError` unless the model lists items for users."""
-    if not isinstance(model, RankingModel):
+    """Raise `InputError` unless the model lists items for users, or predicts what they can be ordered by."""
+    predicts_pairs = isinstance(model, RatingModel) and not isinstance(model, TagModel)
+    if not isinstance(model, RankingModel) and not predicts_pairs:
         raise InputError(
-            f"to have its lists judged, a model needs fit and recommend, which {type(model).__name__} lacks"
+            "to have its lists judged, a model needs fit and recommend, or fit and a predict of ratings, "
+            f"which {type(model).__name__} lacks"
         )
 
 

@@ -91,7 +91,7 @@ def _lengths(n: int | Sequence[int]) -> list[int]:
     return sorted(set(map(int, lengths)))
 
 
-def _for_everyone(truth: Truth, items: Vocabulary) -> tuple[Truth, Sparse]:
+def for_everyone(truth: Truth, items: Vocabulary) -> tuple[Truth, Sparse]:
     """Return a truth that also numbers these items, and all of them as each judged user's candidates."""
     users = len(truth.users)
     what = f"{len(items):,} candidates for each of {users:,} users"
@@ -125,7 +125,8 @@ def evaluate_ranking(
     item with no training rows is missed by every list, and lowers recall, unless it is among `candidates`.
 
     Args:
-        model: One of ours, or any object that meets `RankingModel`, whose lists are judged as it gives them.
+        model: One of ours, or any object that meets `RankingModel`, whose lists are judged as it gives them. A
+            `RatingModel` with no `recommend` lists the items with the highest predictions.
         test: A Dataset, a table or a file of later events, ratings or clicks.
         n: The length of the lists, or several lengths. Shorter lists are cut from the longest.
         train: The rows that the model was fitted on. Our models remember enough of them, unless they were streamed,
@@ -178,7 +179,7 @@ def evaluate_ranking(
     if candidates is not None:
         if negatives is not None:
             raise InputError("give either candidates or negatives, since each says what is ranked")
-        truth, among = _for_everyone(truth, distinct_ids(candidates, "item", training.schema))
+        truth, among = for_everyone(truth, distinct_ids(candidates, "item", training.schema))
 
     rows = {}
     for name, each in {"model": model, **_baselines(training)}.items():

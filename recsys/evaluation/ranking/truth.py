@@ -38,7 +38,7 @@ class Truth:
     relevant: Sparse  # a row for each user, never empty
     exclude_seen: bool
     threshold: float | None  # the lowest relevant target; None for a log, where every event is relevant
-    user_table: pd.DataFrame | None  # the side rows that came with the test rows
+    test: Dataset  # all the test rows, with any side tables that came with them
     withheld: Sparse  # a row for each user: items that they have had outside the training rows, which no list may offer
 
     @classmethod
@@ -60,7 +60,7 @@ class Truth:
             relevant=distinct_pairs(user, items.find(rows["item"]), (len(users), len(items))),
             exclude_seen=exclude_seen,
             threshold=scale.liked_from if test.is_labelled else None,
-            user_table=test.users,
+            test=test,
             withheld=Sparse.empty(len(users)),
         )
 
