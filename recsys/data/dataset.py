@@ -12,6 +12,7 @@ import pandas as pd
 
 from recsys.data import splits, summary
 from recsys.data.conforming import conform, joined_columns, rows_to_read
+from recsys.data.display import dataset_html
 from recsys.data.frames import as_frame, with_columns
 from recsys.data.inference import Declared, infer_schema
 from recsys.data.role_values import checked_targets
@@ -349,3 +350,6 @@ class Dataset(Rows):
 
     def __repr__(self) -> str:
         return f"<Dataset {self}>"
+
+    def _repr_html_(self) -> str:
+        return dataset_html(self)

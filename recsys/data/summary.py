@@ -29,9 +29,14 @@ def _counts(data: Rows) -> dict[str, int]:
     return counts
 
 
+def sizes(data: Rows) -> str:
+    """Return the counts in words, such as "500 rows, 50 users, 40 items"."""
+    return ", ".join(counted(count, what.removesuffix("s")) for what, count in _counts(data).items())
+
+
 def headline(data: Rows) -> str:
     """Return one line with the data's name, its counts and its first feature columns."""
-    line = f"{data.name}: " + ", ".join(counted(count, what.removesuffix("s")) for what, count in _counts(data).items())
+    line = f"{data.name}: {sizes(data)}"
     columns = data.feature_columns
     if columns:
         line += ", with " + ", ".join(columns[:_HEADLINE_COLUMNS])

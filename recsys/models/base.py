@@ -17,8 +17,10 @@ from recsys.errors import InputError, unknown, warn
 from recsys.files import StrPath
 from recsys.io.text import existing
 from recsys.limits import require_memory
+from recsys.models.display import settings_html, training_html
 from recsys.models.settings import SearchRange, Setting, setting
 from recsys.models.training_data import TrainingData
+from recsys.notebook import card
 from recsys.parallel import MAX_THREADS, thread_count
 from recsys.storage.archive import SavedModel, UnsupportedFileError, open_model, write_model
 from recsys.storage.record import Contents, Record
@@ -193,15 +195,28 @@ class Model(_DeclaresSettings, Generic[State]):
     def _copy_with(self, training: TrainingData, state: State) -> Self:
         return copy.copy(self)._adopt(training, state)
 
-    def __repr__(self) -> str:
+    # Display
+
+    def _call_text(self) -> str:
+        """Return the call that makes a model with these settings."""
         settings = ", ".join(f"{name}={value!r}" for name, value in self.changed_settings().items())
-        call = f"{type(self).__name__}({settings})"
+        return f"{type(self).__name__}({settings})"
+
+    def __repr__(self) -> str:
+        call = self._call_text()
         if not self.__sklearn_is_fitted__():
             return call
         if self.training_.catalog is None:
             return f"<{call}, fitted>"
         users, items = self.training_.shape
         return f"<{call}, fitted on {counted(users, 'user')} and {counted(items, 'item')}>"
+
+    def _repr_html_(self) -> str:
+        settings = settings_html(self.settings, self.get_params(), self.changed_settings())
+        if not self.__sklearn_is_fitted__():
+            return card(self._call_text(), "not fitted", settings)
+        learned = training_html(self.training_, chosen=getattr(self, "chosen_", {}))
+        return card(self._call_text(), "fitted", learned, settings)
 
     # The file
 
