@@ -163,7 +163,12 @@ data_options = _gathered(_FILE | _DROPPING | _ROLES)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
 seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_default=True, help="Fixes the splits.")
-models_option = listed("--models", metavar="NAMES", help="Such as baseline,user-knn,mf-als,fm-ids,fm:rank=8:epochs=50.")
+models_option = listed(
+    "--models",
+    metavar="NAMES",
+    help="Such as baseline,user-knn,mf-als,fm-ids,fm:rank=8:epochs=50; or import paths, whose code is run, "
+    "such as mymodels.Mean:damping=3,surprise.SVD.",
+)
 top_option = click.option(
     "--top", type=click.IntRange(1), metavar="N", help="Judge top-N lists instead of predictions; on a log, 10."
 )

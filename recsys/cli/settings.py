@@ -15,6 +15,7 @@ from recsys.errors import InputError
 
 if TYPE_CHECKING:
     from recsys.data.schema import Task
+    from recsys.evaluation.specs import ModelSpec
     from recsys.models.settings import Setting
 
 # Prefixes of the parameters' names, which keep a setting apart from any other option of the command.
@@ -107,9 +108,35 @@ def chosen_model(model_options: dict[str, Any], *, params: str | None = None, ta
     mistake in a named model's settings is refused before any data is read.
     """
     from recsys.evaluation.defaults import DEFAULTS
+    from recsys.evaluation.external.import_paths import is_import_path
     from recsys.evaluation.specs import set_from_text
     from recsys.models.names import build
 
     tuned_name, tuned = (None, {}) if params is None else _read_params(params)
     name = model_options["model"] or tuned_name or DEFAULTS[task()].model
+    if is_import_path(name):
+        raise InputError(f"{name} is an import path, which compare, study and tune take; fit needs a model of recsys")
     return set_from_text(build(name.lower(), tuned), _setting_texts(model_options))
+
+
+def chosen_spec(model_options: dict[str, Any], *, task: Callable[[], Task]) -> tuple[ModelSpec, int]:
+    """Return the model that the options describe, and the value of `--seed`.
+
+    Unlike in `chosen_model`, `--model` may be an import path, and have settings after colons. A model from outside
+    recsys has its settings in the spec's name. It need have no seed, so `--seed` is not among them.
+    """
+    from recsys.evaluation.defaults import DEFAULTS
+    from recsys.evaluation.external.import_paths import is_import_path
+    from recsys.evaluation.specs import ModelSpec, named_spec, set_from_text, settings_text, split_settings
+    from recsys.models.base import Model
+    from recsys.models.names import build
+
+    name, texts = split_settings(model_options["model"] or DEFAULTS[task()].model)
+    texts |= _setting_texts(model_options)
+    if not is_import_path(name):
+        model = set_from_text(build(name.lower()), texts)
+        return ModelSpec(name, model), model.seed
+    given_seed = _setting_texts(model_options).get("seed")
+    if given_seed is not None:
+        del texts["seed"]
+    return named_spec(":".join([name, *settings_text(texts)])), Model.settings["seed"].parse(given_seed or "0")

@@ -123,6 +123,7 @@ def search_space(model: Any) -> dict[str, SearchRange]:
     space = getattr(model, "search_space", None)
     if space is None:
         raise InputError(
-            f"to be tuned, {type(model).__name__} needs a `search_space`: setting -> (low, high) or choices"
+            f"to be tuned, {type(model).__name__} needs a `search_space`: setting -> (low, high) or choices; "
+            "or give tune a space"
         )
     return space

@@ -17,6 +17,7 @@ from recsys.data.inputs import is_stream, later_rows, training_rows
 from recsys.data.schema import Task
 from recsys.evaluation.capabilities import labelled_rows, only_ranks, training_of
 from recsys.evaluation.defaults import LIST_LENGTH, TAGS_PER_POST
+from recsys.evaluation.external.surprise_model import adapted
 from recsys.evaluation.jobs import timed
 from recsys.evaluation.metrics import errors, is_cold, medians, predictions
 from recsys.evaluation.ranking.asking import lists_of
@@ -101,6 +102,7 @@ def evaluate(model: Any, test: Any, *, n: int | None = None, train: Any = None) 
         >>> "ndcg" in recsys.evaluate(recsys.Popular().fit(train), test)
         True
     """
+    model = adapted(model)
     training = training_of(model)
     if training is None and train is not None:
         train = training_rows(train)

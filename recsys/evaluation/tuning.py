@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import logging
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -11,8 +12,8 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from recsys.data.inputs import training_rows
-from recsys.errors import InputError, unknown
-from recsys.evaluation.capabilities import search_space
+from recsys.errors import InputError, unknown, warn
+from recsys.evaluation.capabilities import is_recsys_model, search_space
 from recsys.evaluation.defaults import (
     LIST_LENGTH,
     LIST_MEASURES,
@@ -22,12 +23,13 @@ from recsys.evaluation.defaults import (
     usual_measures,
     usual_split,
 )
+from recsys.evaluation.external.settings import Adjustable
 from recsys.evaluation.jobs import run_jobs
 from recsys.evaluation.measuring import fit_and_measure
-from recsys.evaluation.specs import model_spec
+from recsys.evaluation.search_space import Space, checked_space, declared_space, suggest
+from recsys.evaluation.specs import model_spec, settings_text
 from recsys.limits import require_memory
 from recsys.lists.selection import require_count
-from recsys.models.settings import SearchRange
 from recsys.parallel import spans
 from recsys.progress import quiet, track
 
@@ -44,7 +46,7 @@ class Tuning:
         settings: The settings that the search changed. It is empty if the model was best as given.
         metric: The measure that the search went by.
         score: Its best value on the validation rows.
-        trials: A frame with each trial's number, score and settings.
+        trials: A frame with each trial's number, score and settings. A trial that failed has no score.
 
     Example:
         >>> data = recsys.synthetic(50, 40, 800)
@@ -63,7 +65,7 @@ class Tuning:
 class _Objective(NamedTuple):
     """What every trial shares."""
 
-    model: Any
+    adjustable: Adjustable
     split: Split
     metric: str
     top: int | None  # the length of the lists to judge, or None to measure predictions
@@ -76,7 +78,8 @@ class _Objective(NamedTuple):
 class _Trial(NamedTuple):
     number: int
     settings: dict[str, Any]
-    score: float = float("nan")  # until it has run
+    score: float = float("nan")  # until it has run, and if it has failed
+    failure: str | None = None
 
 
 def _optuna() -> ModuleType:
@@ -90,34 +93,33 @@ def _optuna() -> ModuleType:
 def require_tunable(model: Any) -> None:
     """Raise `InputError` unless Optuna is installed and the model says where to search."""
     _optuna()
-    search_space(model)
+    declared_space(search_space(model))
 
 
-def _with_settings(model: Any, settings: dict[str, Any]) -> Any:
-    model = copy.deepcopy(model)
-    vars(model).update(settings)
-    return model
+def _in_effect(adjustable: Adjustable, settings: dict[str, Any]) -> dict[str, Any]:
+    """Return a trial's settings without those that the others rule out, such as a learning rate under ALS."""
+    if not is_recsys_model(adjustable.model):
+        return settings
+    ignored = adjustable.with_settings(settings).ignored_settings()
+    return {name: value for name, value in settings.items() if name not in ignored}
 
 
 def _run_trial(objective: _Objective, trial: _Trial) -> _Trial:
-    model = _with_settings(objective.model, trial.settings)
-    measured = fit_and_measure(model, objective.split.train, objective.split.test, top=objective.top)
+    """Return the trial with its score. Settings that the model refuses, or diverges with, end only their own trial."""
+    trial = trial._replace(settings=_in_effect(objective.adjustable, trial.settings))
+    try:
+        model = objective.adjustable.with_settings(trial.settings)
+        measured = fit_and_measure(model, objective.split.train, objective.split.test, top=objective.top)
+    except InputError as error:
+        if trial.number == 0:
+            raise
+        return trial._replace(failure=str(error))
     return trial._replace(score=measured.scores[objective.metric])
 
 
-def _suggest(proposal: Any, name: str, values: SearchRange) -> Any:
-    """Return an Optuna trial's value for one setting."""
-    if isinstance(values, list):
-        return proposal.suggest_categorical(name, values)
-    if all(isinstance(end, int) for end in values):
-        return proposal.suggest_int(name, *values, log=True)
-    return proposal.suggest_float(name, *values, log=True)
-
-
-def _search(objective: _Objective, count: int, seed: int, client: Any) -> list[_Trial]:
+def _search(objective: _Objective, space: Space, count: int, seed: int, client: Any) -> list[_Trial]:
     """Run the trials, and return them in order. Trial 0 is the model as given, of which Optuna is not told."""
     optuna = _optuna()
-    space = search_space(objective.model)
     with quiet(logging.getLogger(optuna.storages.InMemoryStorage.__module__)):  # it announces each new study
         study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=seed, constant_liar=True))
     finished = []
@@ -126,12 +128,23 @@ def _search(objective: _Objective, count: int, seed: int, client: Any) -> list[_
         proposals = {number: study.ask() for number in range(max(batch.start, 1), batch.stop)}
         trials = [_Trial(0, settings={})] if batch.start == 0 else []
         for number, proposal in proposals.items():
-            trials.append(_Trial(number, {name: _suggest(proposal, name, space[name]) for name in space}))
+            trials.append(_Trial(number, {name: suggest(proposal, name, space[name]) for name in space}))
         for trial in sorted(run_jobs(_run_trial, objective, trials, client=client)):
             finished.append(trial)
-            if trial.number in proposals:
+            if trial.number not in proposals:
+                continue
+            if math.isnan(trial.score):
+                study.tell(proposals[trial.number], state=optuna.trial.TrialState.FAIL)
+            else:
                 study.tell(proposals[trial.number], objective.loss(trial.score))
     return finished
+
+
+def _warn_of_failures(trials: list[_Trial]) -> None:
+    failed = [trial for trial in trials if trial.failure]
+    if failed:
+        settings = ", ".join(settings_text(failed[0].settings))
+        warn(f"{len(failed)} of {len(trials)} trials failed, the first with {settings}: {failed[0].failure}")
 
 
 def tune(
@@ -139,23 +152,27 @@ def tune(
     data: Any,
     trials: int = 30,
     *,
+    space: Mapping[str, Any] | None = None,
     metric: str | None = None,
     top: int | None = None,
+    by: str | None = None,
     seed: int = 0,
     client: Any = None,
 ) -> Tuning:
-    """Search the settings that a model leaves at their defaults. This needs the `tune` extra.
+    """Search a space of settings, or else those that a model leaves at their defaults. This needs the `tune` extra.
 
     The first trial changes nothing, so on the validation rows the result is never worse than the model as given.
 
     Args:
-        model: A name such as "mf:solver=als", or a model. One that is not a recsys model needs a `search_space`,
-            which maps each attribute to `(low, high)` or to a list of choices.
+        model: A name such as "mf:solver=als", an import path, a model, or a class or function that makes one.
         data: Training rows only. A fifth of them are the validation rows: the latest, for a log that has times.
         trials: The number of fits.
+        space: The only settings to search, each with a tuple `(low, high)` or a list of choices. A range above 0 is
+            searched on a log scale. By default it is the model's `search_space`, which ours and Surprise's have.
         metric: One of `evaluate`'s measures; by default RMSE for ratings, log loss for clicks, F1 for tags, and NDCG
             for lists. A measure of lists, such as "ndcg", tunes a rating model's lists too.
         top: Judge lists of this length. On a log, or for a model that only ranks, it is 10 by default.
+        by: A way to split off the validation rows, as in `Dataset.split`, or the name of a published fold.
         seed: Fixes the validation rows and the search.
         client: A Dask client, to run the trials on its cluster.
 
@@ -166,13 +183,19 @@ def tune(
         >>> tuning = recsys.tune("baseline", recsys.synthetic(50, 40, 800), trials=3)
         >>> tuning.metric, len(tuning.trials)
         ('rmse', 3)
+        >>> space = {"reg_user": (0, 50), "epochs": [1, 10]}
+        >>> list(recsys.tune("baseline", recsys.synthetic(50, 40, 800), trials=3, space=space).trials)
+        ['trial', 'rmse', 'reg_user', 'epochs']
 
     References:
         Bergstra, Bardenet, Bengio and Kégl 2011, "Algorithms for hyper-parameter optimization".
     """
-    model = model_spec(model).build()
-    data = training_rows(data)
-    require_tunable(model)
+    spec = model_spec(model)
+    model = spec.build()
+    adjustable = Adjustable(model, spec.maker)
+    _optuna()
+    ranges = declared_space(search_space(model)) if space is None else checked_space(adjustable, space)
+    data = spec.view(training_rows(data))
     require_count(trials, "trials")
     require_memory(_BYTES_PER_TRIAL * int(trials), f"the record of {trials:,} trials", "lower trials")
     top = list_length(data, top, [model])
@@ -183,12 +206,14 @@ def tune(
     if metric not in measures:
         raise unknown("metric", metric, measures)
 
-    without_folds = data.with_folds({})  # the validation rows are a fifth, whatever folds were published
-    objective = _Objective(model, usual_split(without_folds, seed=seed), metric, top)
-    finished = _search(objective, trials, seed, client)
-    best = min(finished, key=lambda trial: objective.loss(trial.score))
+    if by is None:
+        data = data.with_folds({})  # the validation rows are a fifth, whatever folds were published
+    objective = _Objective(adjustable, usual_split(data, by, seed), metric, top)
+    finished = _search(objective, ranges, trials, seed, client)
+    _warn_of_failures(finished)
+    best = min((trial for trial in finished if not trial.failure), key=lambda trial: objective.loss(trial.score))
     return Tuning(
-        model=_with_settings(model, best.settings),
+        model=adjustable.with_settings(best.settings),
         settings=best.settings,
         metric=metric,
         score=best.score,

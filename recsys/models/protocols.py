@@ -14,6 +14,8 @@ from recsys.data.dataset import Dataset
 class RatingModel(Protocol):
     """A model that predicts a rating, or the probability of a click, for each row.
 
+    Where lists are judged and it has no `recommend`, a user's list is the items with the highest predictions.
+
     Example:
         >>> class GlobalMean:
         ...     def fit(self, train):

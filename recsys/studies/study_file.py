@@ -10,9 +10,9 @@ from typing import Any
 
 from recsys.data.loading import load
 from recsys.errors import InputError, unknown
+from recsys.evaluation.specs import model_spec, named_spec, settings_text
 from recsys.files import StrPath
 from recsys.io.text import existing
-from recsys.models.names import build
 from recsys.studies.api import STUDIES
 from recsys.studies.results import Study
 
@@ -44,19 +44,35 @@ def _load_options(source: Any, path: Path) -> dict[str, Any]:
     return options
 
 
-def _model(name: str, entry: Any) -> Any:
-    """Return what an entry of [models] stands for: text as it is, or the model that a table of settings describes."""
+def _model(entry: Any, folder: Path, label: str | None = None) -> Any:
+    """Return the model that text or a table of settings describes. A table's `model` is by default its label."""
+    if isinstance(entry, str):
+        return named_spec(entry, label, folder=folder)
     if not isinstance(entry, dict):
-        return entry
+        return entry  # which the study refuses
     settings = dict(entry)
-    return build(str(settings.pop("model", name)), settings)
+    text = settings.pop("model", label)
+    if text is None:
+        raise InputError('a table of settings must name its model, as in { model = "mf", rank = 8 }')
+    label = label or ":".join([str(text), *settings_text(settings)])
+    return named_spec(str(text), label, settings=settings, folder=folder)
+
+
+def _models(entries: Any, folder: Path) -> Any:
+    """Return the models of a list, or of a table of them by name."""
+    if isinstance(entries, dict):
+        return [model_spec(_model(entry, folder, label), label) for label, entry in entries.items()]
+    if isinstance(entries, list):
+        return [_model(entry, folder) for entry in entries]
+    return _model(entries, folder)
 
 
 def from_toml(path: StrPath, **overrides: Any) -> Study:
     """Run the study that a TOML file describes.
 
     Its key `study` names the kind, `data` is a path or a table of `recsys.load`'s arguments, and the other keys
-    are the arguments of that study's function. Paths are relative to the file.
+    are the arguments of that study's function. Paths are relative to the file. A model's import path, such as
+    "mymodels.Mean", may name a module beside the file. That module is run, so trust the file as you would a script.
 
     Args:
         path: The TOML file.
@@ -84,6 +100,8 @@ def from_toml(path: StrPath, **overrides: Any) -> Study:
             raise unknown(f"key in {path}", name, allowed)
     if "out" in arguments:
         arguments["out"] = path.parent / Path(str(arguments["out"])).expanduser()
-    if isinstance(arguments.get("models"), dict):
-        arguments["models"] = {name: _model(name, entry) for name, entry in arguments["models"].items()}
+    if "models" in arguments:
+        arguments["models"] = _models(arguments["models"], path.parent)
+    if "model" in arguments:
+        arguments["model"] = _model(arguments["model"], path.parent)
     return run(load(options.pop("path"), **options), **arguments | overrides)

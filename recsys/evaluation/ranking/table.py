@@ -16,6 +16,7 @@ from recsys.data.schema import ITEM, USER, Schema
 from recsys.errors import InputError
 from recsys.evaluation.capabilities import is_recsys_model, require_ranking_model, training_of
 from recsys.evaluation.defaults import LIST_LENGTH
+from recsys.evaluation.external.surprise_model import SurpriseModel, adapted
 from recsys.evaluation.ranking.asking import lists_of
 from recsys.evaluation.ranking.measures import list_measures
 from recsys.evaluation.ranking.negatives import with_negatives
@@ -38,9 +39,8 @@ def training_summary(model: Any, train: Any) -> TrainingData:
     if train is None:
         if is_recsys_model(model) and len(model.training_.entities.pairs):
             return model.training_
-        raise InputError(
-            f"this {type(model).__name__} does not keep the rows that it was fitted on; give them as train="
-        )
+        name = model.name if isinstance(model, SurpriseModel) else type(model).__name__
+        raise InputError(f"this {name} does not keep the rows that it was fitted on; give them as train=")
     rows = training_rows(train) if remembered is None else later_rows(train, remembered.schema, labelled=True)
     rows, _ = effective_weights(rows)
     if not rows.has_pairs or not len(rows):
@@ -126,7 +126,7 @@ def evaluate_ranking(
 
     Args:
         model: One of ours, or any object that meets `RankingModel`, whose lists are judged as it gives them. A
-            `RatingModel` with no `recommend` lists the items with the highest predictions.
+            `RatingModel` with no `recommend`, or a Surprise algorithm, lists the items with the highest predictions.
         test: A Dataset, a table or a file of later events, ratings or clicks.
         n: The length of the lists, or several lengths. Shorter lists are cut from the longest.
         train: The rows that the model was fitted on. Our models remember enough of them, unless they were streamed,
@@ -171,6 +171,7 @@ def evaluate_ranking(
         Järvelin and Kekäläinen 2002, "Cumulated gain-based evaluation of IR techniques".
         Krichene and Rendle 2020, "On sampled metrics for item recommendation".
     """
+    model = adapted(model)
     lengths = _lengths(n)
     training = training_summary(model, train)
     truth = read_truth(test, training, exclude_seen=exclude_seen, threshold=threshold)

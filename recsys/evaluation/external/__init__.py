@@ -1,0 +1,1 @@
+"""Models from outside recsys: finding them by import path, changing their settings, and running Surprise's."""
