@@ -17,6 +17,33 @@ _DEMO_MODELS = ("baseline", "user-knn", "item-knn", "mf-sgd", "mf-als", "fm")
 _DEMO_DENSITIES = (0.01, 0.02, 0.04, 0.1)
 
 
+def _measures_and_times(table: pd.DataFrame) -> pd.DataFrame:
+    """Return a comparison without its spreads, intervals and differences, which follow the times."""
+    return table.loc[:, :"predict_seconds"]  # type: ignore[misc]
+
+
+def _interval_text(table: pd.DataFrame, name: str, sign: str = "") -> list[str]:
+    cells = table[[name, f"{name}_low", f"{name}_high"]].map(f"{{:{sign}.4f}}".format, na_action="ignore")
+    return (cells.iloc[:, 0] + (" [" + cells.iloc[:, 1] + ", " + cells.iloc[:, 2] + "]").fillna("")).fillna("").tolist()
+
+
+def _print_comparison(table: pd.DataFrame) -> None:
+    """Print the measures and the times, and then a table of the uncertainty of each measure that has one."""
+    output.print_table(_measures_and_times(table))
+    for metric in (name.removesuffix("_difference") for name in table if name.endswith("_difference")):
+        if table[f"{metric}_low"].isna().all():
+            continue
+        shown = table[["model"]].assign(**{metric: _interval_text(table, metric)})
+        if f"{metric}_std" in table:
+            shown["std of folds"] = table[f"{metric}_std"]
+        if len(table) > 1:
+            reference = table["model"][table[f"{metric}_difference"].isna()].iloc[0]
+            shown[f"less {reference}"] = _interval_text(table, f"{metric}_difference", sign="+")
+            shown["adjusted p"] = table[f"{metric}_p"]
+        output.note(f"\n{metric.upper()}, with 95% intervals\n")
+        output.print_table(shown)
+
+
 @click.command(short_help="See it work, offline, on synthetic ratings.")
 @click.option("--out", default="recsys-demo", show_default=True, metavar="DIR", help="Where the study's files go.")
 @options.json_option
@@ -33,7 +60,7 @@ def demo(out: str, as_json: bool) -> None:
     output.note(f"Comparing models on {data}\n")
     table = recsys.compare(data, _DEMO_MODELS).drop(columns="cold_rows")
     if not as_json:
-        output.print_table(table)
+        output.print_table(_measures_and_times(table))
     output.note("\nThinning the synthetic training rows, against one fixed test set\n")
     study = recsys.studies.sparsity(data, densities=_DEMO_DENSITIES, repeats=2, out=out)
     if as_json:
@@ -67,6 +94,8 @@ def _pop_counts(table: pd.DataFrame) -> str:
     metavar="WAY",
     help="Split by random, time, last, user or item, or by a published fold such as u2.",
 )
+@options.listed("--metric", help="The measures to give intervals for, such as mae,rmse or ndcg.")
+@click.option("--reference", metavar="MODEL", help="Take the differences from this model; by default the best.")
 @options.top_option
 @options.models_option
 @options.seed_option
@@ -78,6 +107,8 @@ def compare(
     test: str | None,
     folds: int | None,
     by: str | None,
+    metric: list[str] | None,
+    reference: str | None,
     top: int | None,
     models: list[str] | None,
     seed: int,
@@ -107,11 +138,22 @@ def compare(
         rows = recsys.load(data, **reading)
         output.note_dropped(rows.dropped)
         test_rows = None if test is None else load_like(test, rows.schema, labelled=True, **options.file_part(reading))
-        table = recsys.compare(rows, specs, test=test_rows, folds=folds, by=by, top=top, seed=seed, client=client)
+        table = recsys.compare(
+            rows,
+            specs,
+            test=test_rows,
+            folds=folds,
+            by=by,
+            metric=metric,
+            reference=reference,
+            top=top,
+            seed=seed,
+            client=client,
+        )
     about = f"{rows}\nTested on {table.attrs['split']}"
     if as_json:
         output.note(about)
         output.print_json(table)
         return
     output.note(about + _pop_counts(table) + "\n")
-    output.print_table(table)
+    _print_comparison(table)

@@ -13,8 +13,14 @@ if TYPE_CHECKING:
 
 _jobs_option = click.option("--jobs", type=click.IntRange(1), help="Worker processes; by default one for each core.")
 _tune_option = click.option("--tune", type=click.IntRange(0), metavar="TRIALS", help="Tune every model in every cell.")
-_model_option = click.option("--model", help="Such as mf or fm:rank=8.  [default: fm]")
+_model_option = click.option("--model", help="Such as mf or fm:rank=8.  [default: fm, or recommender for events]")
 _by_option = click.option("--by", metavar="WAY", help="How to split, as for `recsys compare`.")
+_measure_options = options.stacked(
+    [
+        click.option("--metric", help="The main measure, such as rmse, auc or ndcg; by default mae, logloss or ndcg."),
+        options.top_option,
+    ]
+)
 
 
 @click.group(short_help="Run a sparsity, cold-start, solver or ablation study.")
@@ -33,7 +39,7 @@ def _print_by_condition(result: Study) -> None:
     summary, metric = result.summary, result.metrics[0]
     varied = [name for name in result.conditions if summary[name].nunique() > 1] or result.conditions[:1]
     wide = summary.pivot_table(metric, index=varied, columns="model", sort=False).reset_index()
-    output.print_table(wide.assign(best=result.best["model"]))
+    output.print_table(wide.merge(result.best[[*varied, "model"]].rename(columns={"model": "best"})))
     output.note(f"\nCells are {metric.upper()}.")
 
 
@@ -85,14 +91,17 @@ def _run(kind: str, *, data: str, scheduler: str | None, reading: dict[str, Any]
     show_study(result, as_json)
 
 
-@study.command(short_help="Error against density, users and items.")
+@study.command(short_help="Accuracy against density, users and items.")
 @_study_options(
     options.models_option,
     options.listed("--densities", help="Such as 0.01 or 1%; by default six, up to the highest possible."),
     options.listed("--user-counts", kind=int, help="Numbers of users to try."),
     options.listed("--item-counts", kind=int, help="Numbers of items to try."),
+    click.option("--grid", is_flag=True, default=None, help="Try every number of users with every number of items."),
     options.listed("--block", kind=int, metavar="USERS,ITEMS", help="Study only the most active."),
     click.option("--test-size", type=float, help="The test rows' share.  [default: 0.2]"),
+    click.option("--by", metavar="WAY", help="Choose the test rows by random, time or last."),
+    _measure_options,
     _tune_option,
 )
 def sparsity(**arguments: Any) -> None:
@@ -101,21 +110,24 @@ def sparsity(**arguments: Any) -> None:
     \b
     Examples:
       recsys study sparsity ml-100k --out sparsity
+      recsys study sparsity ml-100k --out lists --metric ndcg
       recsys study sparsity ml-1m --out block --block 3000,1500 --densities 1%,2%,5% --user-counts 500,3000
     """
     _run("sparsity", **arguments)
 
 
-@study.command("cold-start", short_help="Error for new users and items.")
+@study.command("cold-start", short_help="Accuracy for new users and items.")
 @_study_options(
     options.models_option,
     options.listed("--new", help="Any of users, items and both.  [default: all three]"),
     options.listed("--known", kind=int, help="Ratings known of each new user or item.  [default: 0,1,2,5,10,20]"),
     click.option("--cohort", type=float, help="The share of users or items that are new.  [default: 0.2]"),
+    click.option("--by", metavar="WAY", help="Choose the cohort by random, or by time: the latest to arrive."),
+    _measure_options,
     _tune_option,
 )
 def cold_start(**arguments: Any) -> None:
-    """Reveal more and more ratings of one cohort of new users or items, with and without side information.
+    """Reveal more and more ratings of a cohort of new users or items, with and without side information.
 
     \b
     Example:
@@ -137,7 +149,7 @@ def solvers(**arguments: Any) -> None:
 
 
 @study.command(short_help="What each feature group adds.")
-@_study_options(_model_option, _by_option, _tune_option)
+@_study_options(_model_option, _by_option, _measure_options, _tune_option)
 def ablation(**arguments: Any) -> None:
     """Add each feature group to the ids, and take each from the whole.
 

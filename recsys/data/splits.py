@@ -20,7 +20,7 @@ def _id_codes(data: Rows, role: str, by: str) -> np.ndarray:
     return Vocabulary.learn(data.frame[role])[1]
 
 
-def _times(data: Rows, by: str) -> np.ndarray:
+def row_times(data: Rows, by: str) -> np.ndarray:
     """Return each row's time. A row with none counts as the earliest."""
     seconds = data.seconds
     if seconds is None:
@@ -83,7 +83,7 @@ def _latest_of_each(user: np.ndarray, times: np.ndarray, size: float) -> np.ndar
 def _last_of_each_user(data: Rows, size: float) -> np.ndarray:
     """Return a mask of each user's latest rows. Rows of one user, item and time count once, and stay on one side."""
     user = _id_codes(data, "user", "last")
-    times = _times(data, "last")
+    times = row_times(data, "last")
     subject = units(data, "pair") if data.has_pairs else feature_keys(data)
     first = first_equal(pair_keys(subject, distinct(times)[0]))
     originals = np.flatnonzero(first == np.arange(len(data)))
@@ -103,7 +103,7 @@ def held_out(data: Rows, size: float, by: str, seed: int) -> np.ndarray:
     if count >= len(data):
         raise InputError(f"cannot hold out {count:,.0f} of {len(data):,} rows")
     if by == "time":
-        return latest(_times(data, by), count)
+        return latest(row_times(data, by), count)
     return leading(shuffled_rank(units(data, by), seed), count)
 
 

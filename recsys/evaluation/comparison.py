@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -10,12 +11,25 @@ import pandas as pd
 
 from recsys.data.dataset import Dataset
 from recsys.data.inputs import later_rows, training_rows
-from recsys.errors import InputError, warn
-from recsys.evaluation.defaults import Split, list_length, usual_models, usual_split
+from recsys.errors import InputError, unknown, warn
+from recsys.evaluation.contest import Contest
+from recsys.evaluation.defaults import (
+    Split,
+    list_length_for,
+    reported_measures,
+    require_measure,
+    usual_measures,
+    usual_models,
+    usual_split,
+)
+from recsys.evaluation.estimates import Estimate
 from recsys.evaluation.jobs import run_jobs
 from recsys.evaluation.measuring import fit_and_measure
 from recsys.evaluation.specs import ModelSpec, model_specs, suited_specs
+from recsys.evaluation.units import sampled_units, unit_sums
 from recsys.progress import track
+
+_SUMS = "sums"  # the column of each run's `UnitSums`, which callers do not see
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +49,7 @@ class _Folds:
 
     def __getitem__(self, fold: int) -> Split:
         train, test = next(islice(self.data.kfold(self.count, by=self.by, seed=self.seed), fold, None))
-        return Split(train, test, description=f"fold {fold}")
+        return Split(train, test, description=f"fold {fold}", by=self.by)
 
 
 class _Plan(NamedTuple):
@@ -55,7 +69,7 @@ class _Run(NamedTuple):
 
 
 def _measure(plan: _Plan, run: _Run) -> dict[str, Any]:
-    train, test, _ = plan.splits[run.fold]
+    train, test, _, by = plan.splits[run.fold]
     labels = {"place": run.place, "model": run.spec.name, "fold": run.fold}
     try:
         measured = fit_and_measure(run.spec.build(), run.spec.view(train), run.spec.view(test), top=plan.top)
@@ -63,7 +77,12 @@ def _measure(plan: _Plan, run: _Run) -> dict[str, Any]:
         if not plan.skips_refusals:
             raise
         return labels | {"refusal": str(error)}
-    return labels | measured.scores_with_median() | measured.seconds
+    return (
+        labels
+        | measured.scores_with_median()
+        | measured.seconds
+        | {_SUMS: unit_sums(measured.parts(), sampled_units(by))}
+    )
 
 
 def _without_refusals(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -87,16 +106,54 @@ def _measure_all(specs: list[ModelSpec], plan: _Plan, client: Any) -> pd.DataFra
     return table
 
 
-def _run(data: Dataset, models: Any, splits: _Folds | list[Split], *, top: int | None, client: Any) -> pd.DataFrame:
+def _run(
+    data: Dataset,
+    models: Any,
+    splits: _Folds | list[Split],
+    *,
+    metrics: list[str],
+    top: int | None,
+    client: Any,
+    reference: str | None = None,
+) -> pd.DataFrame:
     """Measure the given models, or else the usual ones, all in the same way."""
-    if models is not None:
-        specs = model_specs(models)
-        top = list_length(data, top, (spec.build() for spec in specs))
-        return _measure_all(specs, _Plan(splits, top), client)
-    top = list_length(data, top)
-    specs = suited_specs(usual_models(data, by_lists=top is not None), data)
-    # Not every ranking model suits every size of catalogue, and the caller did not ask for any by name.
-    return _measure_all(specs, _Plan(splits, top, skips_refusals=top is not None), client)
+    specs = [] if models is None else model_specs(models)
+    top = list_length_for(data, top, metrics, (spec.build() for spec in specs))
+    for metric in metrics:
+        require_measure(metric, reported_measures(data.schema, by_lists=top is not None))
+    specs = specs or suited_specs(usual_models(data, by_lists=top is not None), data)
+    names = [spec.name for spec in specs]
+    if reference is not None and reference not in names:
+        raise unknown("reference model", reference, names)
+    # Not every ranking model suits every size of catalogue, and the caller may have asked for none by name.
+    return _measure_all(specs, _Plan(splits, top, skips_refusals=models is None and top is not None), client)
+
+
+def _listed(metric: str | Sequence[str] | None) -> list[str]:
+    if metric is None:
+        return []
+    return [metric] if isinstance(metric, str) else list(dict.fromkeys(metric))
+
+
+def _uncertainty(runs: pd.DataFrame, metric: str, reference: str | None) -> pd.DataFrame:
+    """Return each model's interval, and its paired difference from the reference, or else from the best model."""
+    estimates = {}
+    for model, folds in runs.set_index("fold").groupby("model", sort=False):
+        estimates[str(model)] = Estimate.of(metric, folds[metric].to_dict(), folds[_SUMS].to_dict())
+    contest = Contest(metric, {None: estimates})
+    if reference is None or reference not in estimates:  # it may have refused the data
+        reference = contest.ranking(None)[0]
+    rows = []
+    for model, estimate in estimates.items():
+        row = estimate.interval(metric)
+        del row[metric]
+        if model != reference:
+            row |= contest.difference(None, model, reference, f"{metric}_difference")
+            del row["p"]
+            row[f"{metric}_p"] = row.pop("p_adjusted")
+        rows.append(row)
+    columns = ("low", "high", "difference", "difference_low", "difference_high", "p")
+    return pd.DataFrame(rows, columns=[f"{metric}_{column}" for column in columns])
 
 
 def cross_validate(
@@ -105,6 +162,7 @@ def cross_validate(
     folds: int = 5,
     *,
     by: str = "random",
+    metric: str | None = None,
     top: int | None = None,
     seed: int = 0,
     client: Any = None,
@@ -116,19 +174,20 @@ def cross_validate(
         data: A Dataset, a table or a file.
         folds: The number of test sets.
         by: What stays within one fold: "random", "pair", "user" or "item", as in `Dataset.kfold`.
+        metric: A measure that must be among the columns. One of lists, such as "ndcg", has every model's lists judged.
         top: Judge lists of this length, as for `compare`.
         seed: Fixes the folds.
         client: A Dask client, to fit the models on its cluster.
 
     Returns:
-        A frame with a row for each `model` and `fold`, and the columns of `compare`.
+        A frame with a row for each `model` and `fold`, and the measures and times of `compare`.
 
     Example:
         >>> recsys.cross_validate("baseline", recsys.synthetic(50, 40, 800), folds=3)["fold"].tolist()
         [0, 1, 2]
     """
     splits = _Folds(data=training_rows(data), count=folds, by=by, seed=seed)
-    return _run(splits.data, models, splits, top=top, client=client)
+    return _run(splits.data, models, splits, metrics=_listed(metric), top=top, client=client).drop(columns=_SUMS)
 
 
 def compare(
@@ -138,6 +197,8 @@ def compare(
     test: Any = None,
     folds: int | None = None,
     by: str | None = None,
+    metric: str | Sequence[str] | None = None,
+    reference: str | None = None,
     top: int | None = None,
     seed: int = 0,
     client: Any = None,
@@ -156,13 +217,19 @@ def compare(
         test: Rows to test on. All of `data` then trains.
         folds: Cross-validate with this many folds, and average over them.
         by: A way to split, as in `Dataset.split`, or the name of a published fold.
+        metric: The measure, or a list of them, to give intervals for; by default RMSE, log loss, NDCG or F1. One of
+            lists, such as "ndcg", has every model's lists judged.
+        reference: The name of the model from which the others' differences are taken; by default the best.
         top: Judge lists of this length, as `evaluate_ranking` does, instead of predictions.
         seed: Fixes the split.
         client: A Dask client, to fit the models on its cluster.
 
     Returns:
         A frame with a row for each `model`: the measures of `evaluate`, `mae_median` for ratings, `fit_seconds` and
-        `predict_seconds`. Its `attrs["split"]` says what the models were tested on, and `attrs["top"]` is the length
+        `predict_seconds`. With folds, each measure M has its standard deviation over them, `M_std`. Each `metric` M has
+        a 95% interval, from `M_low` to `M_high`; its paired `M_difference` from the reference, with `M_difference_low`
+        and `M_difference_high`; and that difference's p-value `M_p`, corrected for all the pairs of models.
+        Its `attrs["split"]` says what the models were tested on, and `attrs["top"]` is the length
         of the lists that were judged, or None.
 
     Example:
@@ -182,8 +249,16 @@ def compare(
     else:
         splits = [usual_split(data, by, seed)]
 
-    table = _run(data, models, splits, top=top, client=client)
-    means = table.drop(columns="fold").groupby("model", sort=False).mean().reset_index()
+    runs = _run(data, models, splits, metrics=_listed(metric), reference=reference, top=top, client=client)
+    by_lists = runs.attrs["top"] is not None
+    by_model = runs.drop(columns=["fold", _SUMS]).groupby("model", sort=False)
+    parts = [by_model.mean().reset_index()]
+    if folds is not None:
+        measures = [name for name in reported_measures(data.schema, by_lists=by_lists) if name in runs]
+        parts.append(by_model[measures].std().add_suffix("_std").reset_index(drop=True))
+    for name in _listed(metric) or usual_measures(data.schema, by_lists=by_lists)[:1]:
+        parts.append(_uncertainty(runs, name, reference))
+    table = pd.concat(parts, axis=1)
     description = splits[0].description if folds is None else f"the mean of {folds} folds"
-    means.attrs = table.attrs | {"split": description}
-    return means
+    table.attrs = runs.attrs | {"split": description}
+    return table

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from recsys.data.dataset import Dataset
 from recsys.data.schema import Schema, Task
-from recsys.errors import InputError
+from recsys.errors import InputError, unknown
 from recsys.evaluation.capabilities import only_ranks
 from recsys.lists.selection import require_count
 from recsys.models.names import MODELS
@@ -17,7 +17,8 @@ TEST_SHARE = 0.2
 LIST_LENGTH = 10
 TAGS_PER_POST = 5
 LIST_MEASURES = ("ndcg", "recall", "precision", "hit_rate", "map", "mrr")
-LOWER_IS_BETTER = ("rmse", "mae", "logloss")
+LOWER_IS_BETTER = ("rmse", "mae", "mae_median", "logloss")
+WHOLE_LIST_MEASURES = ("coverage", "novelty")  # of all the lists together, so they have no intervals
 
 _RANKING_MODELS = ("popular", "ease", "ials", "bpr", "recommender")
 _FEWEST_TIMES = 5  # with fewer distinct times, the latest fifth of a log is no fifth at all
@@ -76,6 +77,14 @@ def list_length(data: Dataset, top: int | None, models: Iterable[Any] = ()) -> i
     return None
 
 
+def list_length_for(data: Dataset, top: int | None, metrics: Iterable[str | None], models: Iterable[Any]) -> int | None:
+    """Return `list_length`, given that a measure of lists among `metrics` asks for lists too."""
+    is_of_lists = any(metric in LIST_MEASURES + WHOLE_LIST_MEASURES for metric in metrics)
+    if top is None and is_of_lists and data.schema.task is not Task.TAGS:
+        top = LIST_LENGTH
+    return list_length(data, top, models)
+
+
 def usual_models(data: Dataset, *, by_lists: bool) -> list[str]:
     """Return the names of the models that are compared on this data."""
     task = data.schema.task
@@ -96,15 +105,33 @@ def usual_measures(schema: Schema, *, by_lists: bool) -> tuple[str, ...]:
     return measures
 
 
+def reported_measures(schema: Schema, *, by_lists: bool) -> tuple[str, ...]:
+    """Return all the measures of a comparison or a study, the main one first."""
+    measures = usual_measures(schema, by_lists=by_lists)
+    if measures == LIST_MEASURES:
+        return measures + WHOLE_LIST_MEASURES
+    if "mae" in measures:
+        return ("mae", "mae_median", *(name for name in measures if name != "mae"))
+    return measures
+
+
+def require_measure(metric: str, measures: Sequence[str]) -> None:
+    """Raise `InputError` unless `metric` is one of `measures`."""
+    if metric not in measures:
+        raise unknown("metric", metric, measures)
+
+
 class Split(NamedTuple):
     """Training rows and test rows."""
 
     train: Dataset
     test: Dataset
     description: str  # of the test rows. Stored studies hold this text, and resume only if it is the same
+    by: str | None = None  # the way in which they were chosen, if it is one of `Dataset.split`'s
 
 
-def _is_timed_log(data: Dataset) -> bool:
+def is_timed_log(data: Dataset) -> bool:
+    """Return whether these are events or clicks whose latest rows are the ones to test on."""
     if not DEFAULTS[data.schema.task].tests_latest or "time" not in data.schema.roles:
         return False
     return data.frame["timestamp"].nunique() >= _FEWEST_TIMES
@@ -115,8 +142,8 @@ def usual_split(data: Dataset, by: str | None = None, seed: int = 0) -> Split:
     if by is None and data.fold_names:
         by = data.fold_names[0]
     if by is None:
-        by = "time" if _is_timed_log(data) else "random"
+        by = "time" if is_timed_log(data) else "random"
     if by in data.fold_names:
         return Split(*data.fold(by), description=f"fold {by}")
     description = f"the latest {TEST_SHARE:.0%}" if by == "time" else f"{TEST_SHARE:.0%} held out by {by}"
-    return Split(*data.split(TEST_SHARE, by=by, seed=seed), description=description)
+    return Split(*data.split(TEST_SHARE, by=by, seed=seed), description=description, by=by)

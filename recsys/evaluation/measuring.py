@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -13,17 +13,19 @@ import numpy as np
 import pandas as pd
 
 from recsys.data.dataset import Dataset
+from recsys.data.ids import Vocabulary
 from recsys.data.inputs import is_stream, later_rows, training_rows
 from recsys.data.schema import Task
 from recsys.evaluation.capabilities import labelled_rows, only_ranks, training_of
 from recsys.evaluation.defaults import LIST_LENGTH, TAGS_PER_POST
 from recsys.evaluation.external.surprise_model import adapted
 from recsys.evaluation.jobs import timed
-from recsys.evaluation.metrics import errors, is_cold, medians, predictions
+from recsys.evaluation.metrics import error_parts, errors, is_cold, medians, predictions
 from recsys.evaluation.ranking.asking import lists_of
-from recsys.evaluation.ranking.measures import list_measures
-from recsys.evaluation.ranking.table import read_truth, training_summary
-from recsys.evaluation.tags import tag_quality
+from recsys.evaluation.ranking.measures import list_measures, list_parts
+from recsys.evaluation.ranking.table import for_everyone, read_truth, training_summary
+from recsys.evaluation.tags import tag_parts, tag_quality
+from recsys.evaluation.units import Parts
 from recsys.lists.selection import require_count
 from recsys.measures import mae
 from recsys.models.protocols import RankingModel, RatingModel, TagModel
@@ -33,6 +35,17 @@ from recsys.models.tags.base import triples
 class _Scores(NamedTuple):
     values: dict[str, float]
     predicted: np.ndarray | None = None  # for each row, if it was predictions that were measured
+    parts: Callable[[], Parts] | None = None  # if it was anything else; they are made only on request
+
+
+class ListScope(NamedTuple):
+    """Which items the judged lists may hold, beside leaving out each user's training items."""
+
+    withheld: pd.DataFrame | None = None  # rows that are neither trained on nor tested, whose items are left out too
+    candidates: pd.Series | None = None  # the only items to rank
+
+
+_EVERY_ITEM = ListScope()
 
 
 def _prediction_scores(model: Any, chunks: Iterable[Dataset]) -> _Scores:
@@ -60,13 +73,28 @@ def _joined(chunks: Iterable[Dataset]) -> Dataset:
     return whole
 
 
-def _list_scores(model: Any, test: Dataset, train: Any, n: int) -> dict[str, float]:
+def _list_scores(model: Any, test: Dataset, train: Any, n: int, scope: ListScope) -> _Scores:
     require_count(n)
     truth = read_truth(test, training_summary(model, train), exclude_seen=True)
-    return list_measures(lists_of(model, truth, n), truth, n) | truth.cold_counts()
+    cold_counts = truth.cold_counts()
+    candidates = None
+    if scope.candidates is not None:
+        truth, candidates = for_everyone(truth, Vocabulary.learn(scope.candidates)[0])
+    if scope.withheld is not None:
+        truth = truth.withholding(scope.withheld)
+    lists = lists_of(model, truth, n, candidates=candidates)
+    return _Scores(list_measures(lists, truth, n) | cold_counts, parts=partial(list_parts, lists, truth, n))
 
 
-def _scores(model: Any, chunks: Iterable[Dataset], *, n: int | None, train: Any, by_lists: bool = False) -> _Scores:
+def _scores(
+    model: Any,
+    chunks: Iterable[Dataset],
+    *,
+    n: int | None,
+    train: Any,
+    by_lists: bool = False,
+    scope: ListScope = _EVERY_ITEM,
+) -> _Scores:
     """Measure a fitted model on the chunks of the test rows, in the way that suits both."""
     chunks = iter(chunks)
     first = next(chunks)
@@ -74,9 +102,10 @@ def _scores(model: Any, chunks: Iterable[Dataset], *, n: int | None, train: Any,
     task = first.schema.task
     if task is Task.TAGS and (isinstance(model, TagModel) or not isinstance(model, RatingModel | RankingModel)):
         posts = triples(_joined(chunks)).frame
-        return _Scores(tag_quality(model, posts, TAGS_PER_POST if n is None else n))
+        parts = tag_parts(model, posts, TAGS_PER_POST if n is None else n)
+        return _Scores(tag_quality(parts), parts=lambda: parts)
     if by_lists or task is Task.EVENTS or only_ranks(model):
-        return _Scores(_list_scores(model, _joined(chunks), train, LIST_LENGTH if n is None else n))
+        return _list_scores(model, _joined(chunks), train, LIST_LENGTH if n is None else n, scope)
     return _prediction_scores(model, chunks)
 
 
@@ -124,6 +153,7 @@ class Measurement:
     scores: dict[str, float]  # as `evaluate` gives them
     seconds: dict[str, float]  # `fit_seconds` and `predict_seconds`
     predicted: np.ndarray | None  # for each test row, if it was predictions that were measured
+    list_parts: Callable[[], Parts] | None  # if it was lists of items or tags
 
     @cached_property
     def medians(self) -> np.ndarray:
@@ -137,14 +167,29 @@ class Measurement:
             return dict(self.scores)
         return self.scores | {"mae_median": mae(self.test.y, self.medians, self.test.weights)}
 
+    def parts(self) -> Parts:
+        """Return what each test row adds to the scores."""
+        if self.list_parts is not None:
+            return self.list_parts()
+        assert self.predicted is not None
+        return error_parts(self.test, self.predicted, self.medians if "mae" in self.scores else None)
 
-def fit_and_measure(model: Any, train: Dataset, test: Dataset, *, top: int | None = None) -> Measurement:
+
+def fit_and_measure(
+    model: Any, train: Dataset, test: Dataset, *, top: int | None = None, scope: ListScope = _EVERY_ITEM
+) -> Measurement:
     """Fit a model in place, measure it on the test rows, and time both. With `top`, lists that long are judged."""
     seconds: dict[str, float] = {}
     with timed(seconds, "fit_seconds"):
         model.fit(train)
     with timed(seconds, "predict_seconds"):
-        scores = _scores(model, [test], n=top, train=train, by_lists=top is not None)
+        scores = _scores(model, [test], n=top, train=train, by_lists=top is not None, scope=scope)
     return Measurement(
-        model=model, train=train, test=test, scores=scores.values, seconds=seconds, predicted=scores.predicted
+        model=model,
+        train=train,
+        test=test,
+        scores=scores.values,
+        seconds=seconds,
+        predicted=scores.predicted,
+        list_parts=scores.parts,
     )

@@ -14,7 +14,8 @@ from recsys.data.scale import Scale
 from recsys.data.schema import Schema, Task
 from recsys.errors import InputError
 from recsys.evaluation.capabilities import has_distribution, is_recsys_model
-from recsys.measures import auc, log_loss, mae, rmse
+from recsys.evaluation.units import Parts
+from recsys.measures import auc, auc_parts, log_loss, log_losses, mae, rmse
 
 
 def predictions(model: Any, test: Dataset) -> np.ndarray:
@@ -43,6 +44,18 @@ def errors(schema: Schema, y: np.ndarray, predicted: np.ndarray, weight: np.ndar
     if schema.binary:
         measures |= {"logloss": log_loss, "auc": auc}
     return {name: measure(y, predicted, weight) for name, measure in measures.items()}
+
+
+def error_parts(test: Dataset, predicted: np.ndarray, median: np.ndarray | None) -> Parts:
+    """Return each row's part in each of the `errors`, and in the MAE of any `median` predictions."""
+    y = test.y
+    weight = np.ones(len(y)) if test.weights is None else test.weights
+    values: dict[str, np.ndarray] = {}
+    if median is not None:
+        values |= {"mae": np.abs(y - predicted), "mae_median": np.abs(y - median), "rmse": (y - predicted) ** 2}
+    if test.schema.binary:
+        values |= {"logloss": log_losses(y, predicted), "auc": auc_parts(y, predicted, weight)}
+    return Parts(test.frame, weight, {name: weight * np.nan_to_num(each) for name, each in values.items()})
 
 
 def is_cold(catalog: Catalog, test: Dataset) -> np.ndarray:

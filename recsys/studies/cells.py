@@ -5,23 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from recsys.data.catalog import Catalog
 from recsys.data.dataset import Dataset
-from recsys.data.ids import Vocabulary
 from recsys.data.schema import Task
 from recsys.errors import no_warnings
-from recsys.evaluation.measuring import Measurement, fit_and_measure
+from recsys.evaluation.measuring import ListScope, Measurement, fit_and_measure
 from recsys.evaluation.metrics import is_cold
 from recsys.evaluation.specs import ModelSpec, settings_text
 from recsys.evaluation.tuning import tune
+from recsys.evaluation.units import unit_sums
 from recsys.measures import mae, rmse
 from recsys.studies.designs.base import Condition, Design
 from recsys.studies.folder import CellResult
 
-_MOST_UNITS = 2000  # past this many users, the bootstrap resamples groups of them
-_LEAST_PROBABILITY = 1e-15  # as in `recsys.measures.log_loss`
 _LEAST_TRACED_EPOCHS = 20
 
 
@@ -40,27 +36,10 @@ class Setup:
     """What all the cells of a study share."""
 
     design: Design
+    metric: str  # what the study ranks the models by
+    top: int | None  # the length of the lists to judge, or None to measure predictions
     trials: int  # of tuning, in each cell
     traced: bool  # whether to record every epoch, instead of the end result
-
-
-def _row_losses(measured: Measurement) -> dict[str, np.ndarray]:
-    """Return each test row's part in each measure that has a bootstrap interval."""
-    y, predicted = measured.test.y, measured.predicted
-    assert predicted is not None
-    if measured.test.schema.task is Task.CLICKS:
-        likelihood = np.where(y > 0, predicted, 1 - predicted)
-        return {"logloss": -np.log(np.clip(likelihood, _LEAST_PROBABILITY, 1))}
-    return {"mae": np.abs(y - predicted), "mae_median": np.abs(y - measured.medians), "rmse": (y - predicted) ** 2}
-
-
-def _unit_sums(test: Dataset, losses: dict[str, np.ndarray]) -> dict[str, list[float]]:
-    """Return each loss, and the weight, summed for each unit that the bootstrap resamples: a user, or else a row."""
-    unit = Vocabulary.learn(test.frame["user"])[1] if "user" in test.frame else np.arange(len(test))
-    ones = np.ones(len(test))
-    weight = ones if test.weights is None else test.weights
-    sums = {name: np.bincount(unit % _MOST_UNITS, weight * loss) for name, loss in (losses | {"weight": ones}).items()}
-    return {name: [float(f"{value:.7g}") for value in values] for name, values in sums.items()}  # to keep files small
 
 
 def _warm_errors(measured: Measurement) -> dict[str, float]:
@@ -79,14 +58,18 @@ def _warm_errors(measured: Measurement) -> dict[str, float]:
     }
 
 
-def _final_result(model: Any, train: Dataset, test: Dataset) -> CellResult:
-    measured = fit_and_measure(model, train, test)
+def _final_result(model: Any, train: Dataset, test: Dataset, setup: Setup, cell: Cell) -> CellResult:
+    scope = setup.design.list_scope(cell.condition, cell.repeat) if setup.top else ListScope()
+    measured = fit_and_measure(model, train, test, top=setup.top, scope=scope)
     row = measured.scores_with_median()
-    row.pop("cold_rows", None)  # `cold_share` says the same, for any model
+    for count in ("cold_rows", "cold_users", "cold_items"):  # `cold_share` says the same, for any model
+        row.pop(count, None)
+    if "users" in row:  # which is also a condition of the sparsity study
+        row["judged_users"] = row.pop("users")
     if train.has_pairs:
         row |= _warm_errors(measured)
     row |= {"train_rows": len(train), "test_rows": len(test)} | measured.seconds
-    return {"rows": [row], "sums": _unit_sums(test, _row_losses(measured))}
+    return {"rows": [row], "sums": unit_sums(measured.parts(), setup.design.units(cell.condition))}
 
 
 def _fix_automatic_choices(model: Any, train: Dataset) -> None:
@@ -111,10 +94,11 @@ def _result(setup: Setup, cell: Cell, train: Dataset, test: Dataset) -> CellResu
     if setup.traced:
         return _traced_result(model, train, test)
     if not setup.trials:
-        return _final_result(model, train, test)
-    metric = "logloss" if test.schema.task is Task.CLICKS else "mae"  # what the study ranks the models by
-    tuning = tune(model, train, setup.trials, metric=metric, seed=cell.repeat)
-    result = _final_result(tuning.model, train, test)
+        return _final_result(model, train, test, setup, cell)
+    tuning = tune(
+        model, train, setup.trials, metric=setup.metric.removesuffix("_median"), top=setup.top, seed=cell.repeat
+    )
+    result = _final_result(tuning.model, train, test, setup, cell)
     result["rows"][0]["tuned"] = ":".join(settings_text(tuning.settings))
     return result
 

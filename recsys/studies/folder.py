@@ -11,9 +11,10 @@ from typing import Any, TypedDict
 from filelock import FileLock, Timeout
 
 from recsys.errors import InputError, warn
+from recsys.evaluation.units import UnitSums
 from recsys.files import write_text
 
-FORMAT = 1
+FORMAT = 2
 TABLES = ("results", "summary", "differences", "slopes", "best")  # each is written as NAME.csv
 REPORT = "report.html"
 
@@ -34,7 +35,7 @@ class CellResult(TypedDict):
     """What is stored of one cell."""
 
     rows: list[dict[str, Any]]  # its part of `Study.results`: one row, or one for each epoch
-    sums: dict[str, list[float]]  # each loss, and "weight", for each unit of the bootstrap; empty if there is none
+    sums: UnitSums  # from which its intervals follow; empty if it has none
 
 
 def has_failed(result: CellResult) -> bool:
@@ -65,12 +66,15 @@ def _cell_path(folder: Path, key: str) -> Path:
 
 def read_cells(folder: Path, manifest: Manifest) -> dict[str, CellResult]:
     """Return the result of each of the manifest's cells that has a whole file, by key."""
-    results = {}
+    results: dict[str, Any] = {}
     for cell in manifest["cells"]:
         try:
             results[cell["key"]] = json.loads(_cell_path(folder, cell["key"]).read_bytes())
         except (FileNotFoundError, ValueError):
             continue
+    if manifest["format"] == 1:  # whose sums are always by user
+        for result in results.values():
+            result["sums"] = {"user": result["sums"]} if result["sums"] else {}
     return results
 
 

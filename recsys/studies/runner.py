@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from recsys.data.dataset import Dataset
-from recsys.data.schema import Task
 from recsys.display import counted
 from recsys.encoding.leaks import ClickSample, refuse_leaks
 from recsys.errors import InputError, warn
-from recsys.evaluation.capabilities import is_recsys_model, only_ranks, refuses_weights, uses_features
+from recsys.evaluation.capabilities import is_recsys_model, refuses_weights, uses_features
+from recsys.evaluation.defaults import reported_measures, require_measure
 from recsys.evaluation.jobs import run_jobs
 from recsys.evaluation.specs import ModelSpec
 from recsys.evaluation.tuning import require_tunable
@@ -49,6 +49,8 @@ class RunOptions:
     repeats: int
     seed: int
     tune: int
+    metric: str | None = None
+    top: int | None = None  # settled: None only if it is predictions that are measured
     out: StrPath | None
     jobs: int | None
     client: Any
@@ -63,8 +65,6 @@ class RunOptions:
 
 def _check_model(spec: ModelSpec, data: Dataset, options: RunOptions) -> None:
     """Refuse a model that the study cannot use, and warn of its ignored settings, since cells are silent."""
-    if only_ranks(spec.model):
-        raise InputError(f"a study measures predicted ratings or clicks, but {spec.name} only ranks; use compare")
     if refuses_weights(spec.model, data):
         raise InputError(f"{spec.name} cannot use weights that differ; leave out the weight option")
     if uses_features(spec.model, undeclared=False):
@@ -81,7 +81,7 @@ def _cells(identity: dict[str, Any], design: Design, specs: list[ModelSpec], rep
     for spec in specs:
         described = spec.describe()
         for condition, repeat in product(design.conditions, range(repeats)):
-            text = json.dumps([identity, _RESULTS_SINCE, described, condition, repeat], sort_keys=True)
+            text = json.dumps([identity, FORMAT, _RESULTS_SINCE, described, condition, repeat], sort_keys=True)
             key = hashlib.sha256(text.encode()).hexdigest()[:_KEY_DIGITS]
             cells.append(Cell(key=key, spec=spec, condition=condition, repeat=repeat))
     return cells
@@ -119,14 +119,20 @@ def run_study(
 
     `settings` must hold all that the cells depend on, beside the data, the models, the conditions and `options`.
     """
-    if data.schema.task is Task.EVENTS:
-        raise InputError("a study measures predicted ratings or clicks, but the data is a log of events; use compare")
-    _ = data.y  # refuses rows that have no target
+    if options.top is None:
+        _ = data.y  # refuses rows that have no target
+    measures = reported_measures(data.schema, by_lists=options.top is not None)
+    metric = options.metric or measures[0]
+    require_measure(metric, measures)
     for spec in specs:
         _check_model(spec, data, options)
     cell_count = len(specs) * len(design.conditions) * options.repeats
     require_memory(_BYTES_PER_CELL * cell_count, f"a study of {cell_count:,} cells", "lower repeats")
 
+    if options.top is not None:
+        settings = settings | {"top": options.top}
+    if options.tune and metric != measures[0]:  # otherwise the cells serve every measure alike
+        settings = settings | {"tuned_by": metric}
     # A round trip through JSON makes the settings equal to those that are read back from a folder.
     settings = json.loads(json.dumps({"seed": options.seed, **settings, "tune": options.tune}))
     identity = {"kind": kind, "fingerprint": data.fingerprint(), "settings": settings}
@@ -136,13 +142,14 @@ def run_study(
         **identity,
         "data": str(data),
         "repeats": options.repeats,
+        "metrics": list(dict.fromkeys([metric, *measures])),
         "models": {spec.name: spec.describe() for spec in specs},
         "versions": _versions(),
         "cells": [
             {"key": cell.key, "model": cell.spec.name, **cell.condition, "repeat": cell.repeat} for cell in cells
         ],
     }
-    setup = Setup(design=design, trials=options.tune, traced=kind == "solvers")
+    setup = Setup(design=design, metric=metric, top=options.top, trials=options.tune, traced=kind == "solvers")
     if options.out is None:
         return _run_cells(cells, setup, manifest, None, options)
     folder = Path(options.out).expanduser()

@@ -5,25 +5,27 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from recsys.studies.bootstrap import Bootstrap, interval
+from recsys.errors import unknown
+from recsys.evaluation.contest import Contest
+from recsys.evaluation.defaults import require_measure
+from recsys.evaluation.estimates import Estimate
 from recsys.studies.folder import CellResult, Manifest
 
 Point = tuple[Any, ...]  # a condition's values, in the order of `StudyTables.conditions`
-Samples = dict[str, np.ndarray]  # for each measure, its estimate and then its bootstrap replicates
 
-_RATING_METRICS = ("mae", "mae_median", "rmse")
+_FORMAT_1_METRICS = ("mae", "mae_median", "rmse", "logloss", "auc")  # its manifests do not list them
+_PAIRED_COLUMNS = ["difference", "difference_low", "difference_high", "p", "p_adjusted"]
 
 
-def _slope(x: np.ndarray, samples: np.ndarray) -> np.ndarray:
-    """Return the least-squares slope for each column of a (points, samples) array."""
+def _slope(x: np.ndarray, estimates: list[Estimate]) -> Estimate:
+    """Return the slope of the least-squares line."""
     centred = x - x.mean()
-    return centred @ samples / (centred @ centred)
+    return Estimate.weighted_sum(centred / (centred @ centred), estimates)
 
 
 class StudyTables:
@@ -34,7 +36,9 @@ class StudyTables:
         self.kind: str = manifest["kind"]
         self.models = list(manifest["models"])
         self.conditions = [name for name in manifest["cells"][0] if name not in ("key", "model", "repeat")]
+        self.top: int | None = manifest["settings"].get("top")
         self._cells = cells
+        self._contests: dict[str, Contest] = {}
 
     def _finished(self) -> Iterator[tuple[dict[str, Any], CellResult]]:
         """Yield the model, condition and repeat of each finished cell, and its result."""
@@ -46,23 +50,28 @@ class StudyTables:
         return dict(zip(self.conditions, point, strict=True))
 
     @cached_property
-    def _samples(self) -> dict[Point, dict[str, Samples]]:
-        """The samples of each model under each condition."""
-        sums = defaultdict(list)
+    def _measured(self) -> dict[Point, dict[str, dict[int, CellResult]]]:
+        """The result of each repeat of each model under each condition, but for failures and traces."""
+        measured: dict[Point, dict[str, dict[int, CellResult]]] = {}
         for cell, result in self._finished():
             if result["sums"]:
                 point = tuple(cell[name] for name in self.conditions)
-                sums[point, cell["model"]].append(result["sums"])
-        bootstrap = Bootstrap()
-        samples: dict[Point, dict[str, Samples]] = {}
-        for (point, model), repeats in sums.items():
-            of_model = {metric: bootstrap.samples(repeats, metric) for metric in self.metrics}
-            samples.setdefault(point, {})[model] = of_model
-        return samples
+                measured.setdefault(point, {}).setdefault(cell["model"], {})[cell["repeat"]] = result
+        return measured
 
-    def _main_samples(self, point: Point) -> dict[str, np.ndarray]:
-        """Return each model's samples of the first measure, under one condition."""
-        return {model: samples[self.metrics[0]] for model, samples in self._samples[point].items()}
+    def _contest(self, metric: str | None) -> Contest:
+        """Return the estimates and comparisons of a measure, by default the main one."""
+        metric = metric or self.metrics[0]
+        require_measure(metric, self.metrics)
+        if metric not in self._contests:
+            estimates: dict[Point, dict[str, Estimate]] = defaultdict(dict)
+            for point, models in self._measured.items():
+                for model, repeats in models.items():
+                    values = {repeat: result["rows"][0][metric] for repeat, result in repeats.items()}
+                    sums = {repeat: result["sums"] for repeat, result in repeats.items()}
+                    estimates[point][model] = Estimate.of(metric, values, sums)
+            self._contests[metric] = Contest(metric, estimates)
+        return self._contests[metric]
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -78,7 +87,8 @@ class StudyTables:
     @property
     def metrics(self) -> list[str]:
         """The names of the measures. Slopes, differences and the best model go by the first."""
-        return [name for name in _RATING_METRICS if name in self.results] or ["logloss"]
+        names = self.manifest.get("metrics", _FORMAT_1_METRICS)
+        return [name for name in names if name in self.results] or [names[0]]
 
     def _means(self, *keys: str) -> pd.DataFrame:
         worked = self.results.drop(index=self.failures.index).drop(columns="repeat")
@@ -91,11 +101,12 @@ class StudyTables:
 
     def _intervals(self) -> pd.DataFrame:
         rows = []
-        for point, models in self._samples.items():
-            for model, samples in models.items():
+        contests = [self._contest(metric) for metric in self.metrics]
+        for point, models in self._measured.items():
+            for model in models:
                 row = {"model": model, **self._named(point)}
-                for metric in self.metrics:
-                    row |= interval(metric, samples[metric])
+                for contest in contests:
+                    row |= contest.estimates[point][model].interval(contest.metric)
                 rows.append(row)
         return pd.DataFrame(rows)
 
@@ -110,30 +121,65 @@ class StudyTables:
         merged = self._means("model", *self.conditions).drop(columns=self.metrics).merge(intervals)
         return merged[[*intervals, *(name for name in merged if name not in intervals)]]
 
+    def paired(self, metric: str | None = None, reference: str | None = None) -> pd.DataFrame:
+        """Compare the models two at a time, on the same test rows and training sets.
+
+        Args:
+            metric: Any of `metrics`; by default the first.
+            reference: Compare every other model with this one alone.
+
+        Returns:
+            Under each condition, the `difference` of each `model`'s measure less the `other`'s, with its interval.
+            `p` is its two-sided p-value, and `p_adjusted` is corrected by Holm's method for every pair of models under
+            every condition.
+
+        Example:
+            >>> data = recsys.synthetic(50, 40, 800)
+            >>> study = recsys.studies.sparsity(data, ["baseline", "user-knn"], repeats=1, jobs=1)
+            >>> set(study.paired("rmse", reference="user-knn")["model"])
+            {'baseline'}
+        """
+        if reference is not None and reference not in self.models:
+            raise unknown("reference model", reference, self.models)
+        contest = self._contest(metric)
+        rows = []
+        for point, model, other in contest.pairs():
+            if model == reference:
+                model, other = other, model
+            if reference in (None, other):
+                pair = {**self._named(point), "model": model, "other": other}
+                rows.append(pair | contest.difference(point, model, other))
+        return pd.DataFrame(rows, columns=[*self.conditions, "model", "other", *_PAIRED_COLUMNS])
+
     @cached_property
     def differences(self) -> pd.DataFrame:
-        """The error of each `model` less that of each `other`, on the same users and training sets."""
-        rows = []
-        for point in self._samples:
-            samples = self._main_samples(point)
-            for other, model in combinations(samples, 2):
-                difference = interval("difference", samples[model] - samples[other])
-                rows.append({**self._named(point), "model": model, "other": other, **difference})
-        return pd.DataFrame(rows)
+        """`paired` for the main measure, and then the same columns for each other one, after its name."""
+        others = [self.paired(metric)[_PAIRED_COLUMNS].add_prefix(f"{metric}_") for metric in self.metrics[1:]]
+        return pd.concat([self.paired(), *others], axis=1)
 
-    def _best_at(self, point: Point) -> dict[str, Any]:
-        samples = self._main_samples(point)
-        first, *others = sorted(samples, key=lambda model: samples[model][0])
-        row = {**self._named(point), "model": first, self.metrics[0]: samples[first][0]}
-        if not others:
-            return row
-        lead = interval("lead", samples[others[0]] - samples[first])
-        return row | {"next": others[0], **lead, "clear": lead["lead_low"] > 0}
+    def best_by(self, metric: str | None = None) -> pd.DataFrame:
+        """Find the best model under each condition.
+
+        Args:
+            metric: Any of `metrics`; by default the first.
+
+        Returns:
+            The best `model`, its measure, and its `lead` over the `next`, with an interval. It is `clear` if its lead
+            over every other model has an adjusted p-value under 0.05.
+
+        Example:
+            >>> data = recsys.synthetic(50, 40, 800)
+            >>> study = recsys.studies.sparsity(data, ["baseline", "user-knn"], repeats=1, jobs=1)
+            >>> len(study.best_by("rmse"))
+            6
+        """
+        contest = self._contest(metric)
+        return pd.DataFrame([self._named(point) | contest.winner(point) for point in self._measured])
 
     @cached_property
     def best(self) -> pd.DataFrame:
-        """The best model under each condition, and whether its lead over the next is clear."""
-        return pd.DataFrame([self._best_at(point) for point in self._samples])
+        """`best_by` for the main measure."""
+        return self.best_by()
 
     def curves(self) -> dict[str, list[Point]]:
         """List the points of each curve of a sparsity study.
@@ -146,9 +192,9 @@ class StudyTables:
             >>> recsys.studies.sparsity(data, "baseline", densities=[0.1, 0.3], repeats=1, jobs=1).curves()
             {'density': [(0.1, 50, 40), (0.3, 50, 40)]}
         """
-        if self.kind != "sparsity" or not self._samples:
+        if self.kind != "sparsity" or not self._measured:
             return {}
-        points = sorted(self._samples)
+        points = sorted(self._measured)
         greatest = self._named(tuple(map(max, zip(*points, strict=True))))
         curves = {}
         for place, axis in enumerate(self.conditions):
@@ -158,17 +204,35 @@ class StudyTables:
                 curves[axis] = along
         return curves
 
-    @cached_property
-    def slopes(self) -> pd.DataFrame:
-        """The least-squares line through each curve, and the change for each doubling of its axis."""
+    def slopes_of(self, metric: str | None = None) -> pd.DataFrame:
+        """Fit a line through each curve of a sparsity study.
+
+        Args:
+            metric: Any of `metrics`; by default the first.
+
+        Returns:
+            For each `axis` and `model`, the least-squares `slope` with its interval, and the change `per_doubling`.
+
+        Example:
+            >>> data = recsys.synthetic(50, 40, 800)
+            >>> study = recsys.studies.sparsity(data, ["baseline", "user-knn"], repeats=1, jobs=1)
+            >>> bool((study.slopes_of("rmse")["slope"] < 0).all())
+            True
+        """
+        estimates = self._contest(metric).estimates
         rows = []
         for axis, curve in self.curves().items():
             for model in self.models:
-                points = [point for point in curve if model in self._samples[point]]
+                points = [point for point in curve if model in estimates[point]]
                 if len(points) < 2:
                     continue
                 x = np.array([self._named(point)[axis] for point in points], float)
-                samples = np.array([self._main_samples(point)[model] for point in points])
-                slope = interval("slope", _slope(x, samples))
-                rows.append({"axis": axis, "model": model, **slope, "per_doubling": _slope(np.log2(x), samples)[0]})
+                along = [estimates[point][model] for point in points]
+                slope = _slope(x, along).interval("slope")
+                rows.append({"axis": axis, "model": model, **slope, "per_doubling": _slope(np.log2(x), along).value})
         return pd.DataFrame(rows)
+
+    @cached_property
+    def slopes(self) -> pd.DataFrame:
+        """`slopes_of` the main measure."""
+        return self.slopes_of()

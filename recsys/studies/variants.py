@@ -10,22 +10,35 @@ from recsys.evaluation.capabilities import has_setting, keeps_trace, uses_featur
 from recsys.evaluation.specs import IDS_ONLY, ModelSpec
 from recsys.solvers.penalties import HISTORY
 
+NO_TIME = "-no-time"  # after a model's name, this hides the time from it
+_TIME = "timestamp"
 
-def with_and_without_features(specs: list[ModelSpec], data: Dataset, *, undeclared: bool) -> list[ModelSpec]:
-    """Put before each model that uses features the same model on the ids alone.
 
-    `undeclared` says whether to assume that a model uses features if it does not say.
-    """
-    if not data.feature_columns:
-        return specs
+def _twin(spec: ModelSpec, suffix: str, without: tuple[str, ...] | None) -> ModelSpec:
+    model_name, colon, settings = spec.name.partition(":")
+    return replace(spec, name=model_name + suffix + colon + settings, without=without)
+
+
+def _twins(spec: ModelSpec, data: Dataset, *, separates_time: bool) -> list[ModelSpec]:
+    """Return the model with fewer of the features that it uses, if there are any."""
+    if spec.without is None or not uses_features(spec.model, undeclared=False):
+        return []
+    has_side_features = any(column != _TIME for column in data.feature_columns)
+    has_time = _TIME in data.feature_columns and getattr(spec.model, "uses_time", True)
+    twins = []
+    if has_side_features or has_time:
+        twins.append(_twin(spec, IDS_ONLY, without=None))
+    if has_side_features and has_time and separates_time:
+        twins.append(_twin(spec, NO_TIME, without=(_TIME,)))
+    return twins
+
+
+def with_and_without_features(specs: list[ModelSpec], data: Dataset, *, separates_time: bool) -> list[ModelSpec]:
+    """Put before each model that uses features the same model on the ids alone and, if asked, without the time."""
     names = {spec.name for spec in specs}
     variants = []
     for spec in specs:
-        model_name, colon, settings = spec.name.partition(":")
-        twin_name = model_name + IDS_ONLY + colon + settings
-        gets_features = spec.without is not None
-        if gets_features and uses_features(spec.model, undeclared=undeclared) and twin_name not in names:
-            variants.append(replace(spec, name=twin_name, without=None))
+        variants += [twin for twin in _twins(spec, data, separates_time=separates_time) if twin.name not in names]
         variants.append(spec)
     return variants
 

@@ -8,7 +8,7 @@ from sklearn import metrics
 import recsys
 from recsys import MF, Baseline, Dataset, InputError, measures
 from recsys.evaluation.metrics import calibration
-from recsys.evaluation.tags import tag_quality
+from recsys.evaluation.tags import tag_parts, tag_quality
 
 
 @given(st.integers(0, 999))
@@ -31,7 +31,7 @@ def test_tag_quality_averages_over_posts():
             return posts.drop_duplicates().merge(pd.DataFrame({"tag": ["x", "y"]}), how="cross")
 
     test = pd.DataFrame({"user": 1, "item": [1, 1, 1, 2], "tag": ["x", "y", "z", "w"]})
-    assert tag_quality(Fixed(), test, 2) == pytest.approx({"precision": 1 / 2, "recall": 1 / 3, "f1": 0.4})
+    assert tag_quality(tag_parts(Fixed(), test, 2)) == pytest.approx({"precision": 1 / 2, "recall": 1 / 3, "f1": 0.4})
 
 
 def test_calibration_table():

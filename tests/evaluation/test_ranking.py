@@ -268,8 +268,7 @@ def test_lists_are_judged_on_ratings_on_request_or_beside_a_ranking_model(rating
     assert recsys.compare(train, "baseline", test=test, top=5)["ndcg"][0] == expected[5]
     assert recsys.compare(train, ["baseline", "popular"], test=test)["ndcg"][0] == expected[10]
     assert recsys.tune("baseline", train, 2, metric="recall").metric == "recall"
-    with pytest.raises(InputError, match="popular only ranks"):
-        recsys.studies.sparsity(train, ["popular"])
+    assert recsys.studies.sparsity(train, ["popular"], densities=[0.2], repeats=1, jobs=1).metrics[0] == "ndcg"
 
 
 def test_a_usual_model_that_does_not_fit_in_memory_is_left_out(log, monkeypatch):

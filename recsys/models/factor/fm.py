@@ -161,6 +161,11 @@ class FM(FactorModel):
         return self.solver
 
     @property
+    def uses_time(self) -> bool:
+        """Whether it has time effects, on ratings that have times."""
+        return self.solver != "sgd" if self.time_effects is None else bool(self.time_effects)
+
+    @property
     def uses_history(self) -> bool:
         return self.solver != "sgd" if self.history is None else bool(self.history)
 
@@ -174,10 +179,9 @@ class FM(FactorModel):
 
     def _encoding(self, data: Dataset, is_streamed: bool) -> EncodingOptions:
         is_click_table = data.schema.binary and data.matrix is None
-        usually_timed = self.solver != "sgd" and not data.schema.binary
         hash_size = self.hash_size or (STREAM_HASH_SIZE if is_streamed else None)
         return EncodingOptions(
-            times=usually_timed if self.time_effects is None else bool(self.time_effects),
+            times=bool(self.time_effects) if data.schema.binary else self.uses_time,
             min_count=int(self.min_count or (2 if is_click_table else 1)),
             hash_size=hash_size and int(hash_size),
         )

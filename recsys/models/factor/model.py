@@ -48,6 +48,11 @@ class FactorModel(FittedMachine):
         return "sgd"
 
     @property
+    def uses_time(self) -> bool:
+        """Whether it learns from the time of a rating."""
+        return False
+
+    @property
     def uses_history(self) -> bool:
         """Whether who rated what is a feature, when the rows have users and items."""
         return False

@@ -62,6 +62,7 @@ class IALS(FactorRanker[IalsState]):
     """
 
     uses_features: ClassVar[bool] = True
+    uses_time: ClassVar[bool] = False
 
     rank: int = setting(128, "The number of factors.", low=1, high=MAX_RANK, search=[64, 128, 256])
     epochs: int = setting(8, "Sweeps over the items and the users.", low=1, high=1e6)

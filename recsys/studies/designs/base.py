@@ -11,6 +11,8 @@ from recsys.data.catalog import Catalog
 from recsys.data.dataset import Dataset
 from recsys.errors import InputError
 from recsys.evaluation.defaults import Split
+from recsys.evaluation.measuring import ListScope
+from recsys.evaluation.units import sampled_units
 
 Condition = dict[str, Any]  # the value of each thing that a study varies, such as {"density": 0.01}
 
@@ -23,6 +25,12 @@ class Design(Protocol):
     def split(self, condition: Condition, repeat: int) -> tuple[Dataset, Dataset]:
         """Return the training rows and the test rows. They are the same in every process."""
 
+    def list_scope(self, condition: Condition, repeat: int) -> ListScope:
+        """Return which items the lists may hold. It keeps their task the same as the training rows change."""
+
+    def units(self, condition: Condition) -> tuple[str, ...]:
+        """Return what the test rows are a sample of: "user", "item" or both."""
+
 
 class OneSplit:
     """The same rows in every cell, so that repeats differ only by the models' seeds."""
@@ -33,6 +41,12 @@ class OneSplit:
 
     def split(self, condition: Condition, repeat: int) -> tuple[Dataset, Dataset]:
         return self.rows.train, self.rows.test
+
+    def list_scope(self, condition: Condition, repeat: int) -> ListScope:
+        return ListScope(candidates=self.rows.test.frame["item"] if self.rows.by == "item" else None)
+
+    def units(self, condition: Condition) -> tuple[str, ...]:
+        return sampled_units(self.rows.by)
 
 
 def numbered_pairs(data: Dataset) -> np.ndarray:

@@ -11,9 +11,12 @@ import numpy as np
 from recsys.data import splits
 from recsys.data.dataset import Dataset
 from recsys.data.schema import ITEM, ROLES, USER
-from recsys.errors import InputError
+from recsys.errors import InputError, unknown
+from recsys.evaluation.measuring import ListScope
+from recsys.evaluation.units import sampled_units
 from recsys.studies.designs.base import Condition, numbered_pairs, whole_numbers
 
+_WAYS = ("random", "pair", "time", "last")
 _USUAL_SHARES = np.geomspace(1 / 25, 1, 6)[:-1]  # of the highest density, which is tried as well
 _SHOWN_DIGITS = 4  # of the highest density, in the error about a higher one
 _CORE_STREAM, _THINNING_STREAM = 1, 2  # of random numbers
@@ -87,6 +90,9 @@ class Sparsity:
         densities: Sequence[Any] | None = None,
         user_counts: Sequence[int] | None = None,
         item_counts: Sequence[int] | None = None,
+        grid: bool = False,
+        by: str = "pair",
+        by_lists: bool = False,
         test_size: float,
         seed: int,
     ) -> None:
@@ -95,15 +101,20 @@ class Sparsity:
         self.pairs = numbered_pairs(data)
         self.shape = (self.pairs.max(axis=0) + 1).tolist()
 
-        is_held_out = splits.held_out(data, test_size, "pair", seed)
+        if by not in _WAYS:
+            raise unknown("way to split a sparsity study", by, _WAYS)
+        self.by = by
+        is_held_out = splits.held_out(data, test_size, by, seed)
         self.pool = np.flatnonzero(~is_held_out)  # the rows that may train
-        distinct_pairs, self.pair_of_pool = np.unique(splits.units(data, "pair")[self.pool], return_inverse=True)
+        pair_of_row = splits.units(data, "pair")
+        distinct_pairs, self.pair_of_pool = np.unique(pair_of_row[self.pool], return_inverse=True)
         self.pair_count = len(distinct_pairs)
 
         densities = _densities(densities, highest=self.pair_count / (self.shape[USER] * self.shape[ITEM]))
         users = _counts(user_counts, self.shape[USER], "user")
         items = _counts(item_counts, self.shape[ITEM], "item")
-        sizes = dict.fromkeys([*product(users, items[-1:]), *product(users[-1:], items)])
+        one_at_a_time = dict.fromkeys([*product(users, items[-1:]), *product(users[-1:], items)])
+        sizes = list(product(users, items) if grid else one_at_a_time)
         self.conditions = [
             {"density": density, "users": size[USER], "items": size[ITEM]} for size in sizes for density in densities
         ]
@@ -112,7 +123,10 @@ class Sparsity:
         rng = np.random.default_rng([seed, _CORE_STREAM])
         self.in_core = [rng.permutation(total) < size for total, size in zip(self.shape, self.core_size, strict=True)]
         is_core_row = self.in_core[USER][self.pairs[:, USER]] & self.in_core[ITEM][self.pairs[:, ITEM]]
-        self.test = np.flatnonzero(is_held_out & is_core_row)
+        is_test = is_held_out & is_core_row
+        if by_lists:  # a repeat of an earlier pair would be relevant only where that was thinned away
+            is_test &= ~np.isin(pair_of_row, distinct_pairs)
+        self.test = np.flatnonzero(is_test)
         if not len(self.test):
             raise InputError("no test row falls among the fewest users and items; raise those counts")
 
@@ -124,3 +138,10 @@ class Sparsity:
             rank = _ranks(rng.random(self.shape[side]) - self.in_core[side])  # the core comes first
             kept &= rank[self.pairs[self.pool, side]] < condition[f"{role}s"]
         return self.data.take(self.pool[kept]), self.data.take(self.test)
+
+    def list_scope(self, condition: Condition, repeat: int) -> ListScope:
+        """A liked item that was thinned away is no miss, so lists leave out all that might have been trained on."""
+        return ListScope(withheld=self.data.frame[list(ROLES)].iloc[self.pool])
+
+    def units(self, condition: Condition) -> tuple[str, ...]:
+        return sampled_units(self.by)
