@@ -11,6 +11,7 @@ from recsys.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from recsys import cluster as cluster
+    from recsys import sklearn as sklearn
     from recsys import studies as studies
     from recsys.data.dataset import Dataset as Dataset
     from recsys.data.loading import load as load
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
     from recsys.studies.diagnostics import plot_trace as plot_trace
 
 _SUBPACKAGES = ("cluster", "studies")
+_OPTIONAL_MODULES = ("sklearn",)  # not in `dir`, since `help(recsys)` would import them
 # Every public name but the models, which are those of `recsys.models.registry`.
 _NAMES = {
     "data.dataset": ["Dataset"],
@@ -65,7 +67,7 @@ def _public_names() -> list[str]:
 def __getattr__(name: str) -> Any:
     if name == "__all__":
         return _public_names()
-    if name in _SUBPACKAGES:
+    if name in _SUBPACKAGES or name in _OPTIONAL_MODULES:
         return import_module(f"recsys.{name}")
     if name in _HOMES:
         return getattr(import_module(f"recsys.{_HOMES[name]}"), name)

@@ -47,14 +47,19 @@ def _declare_settings(cls: type[Model[Any]]) -> None:
     for name, each in declared.items():
         settings[name] = each.declared_as(name, annotations[name])
         setattr(cls, name, each.default)
-    docstring = inspect.cleandoc(cls.__doc__ or "")
+    docstring = cls.__doc__
     dataclasses.dataclass(cls, kw_only=True, eq=False, repr=False)  # type: ignore[call-overload]
 
     # A field with a plain default is a setting too, though it has no help and no checks.
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]
     cls.settings = {f.name: settings.get(f.name) or Setting(name=f.name, default=f.default) for f in fields}
-    summary, sections = _FIRST_SECTION.split(docstring, maxsplit=1)[::2]
-    cls.__doc__ = f"{summary.strip()}\n\n{_arguments_section(cls.settings)}\n\n{sections}".strip()
+    cls.__doc__ = with_arguments(docstring, cls.settings)
+
+
+def with_arguments(docstring: str | None, settings: Mapping[str, Setting]) -> str:
+    """Return a docstring with an `Args:` section for these settings, before its other sections."""
+    summary, sections = _FIRST_SECTION.split(inspect.cleandoc(docstring or ""), maxsplit=1)[::2]
+    return f"{summary.strip()}\n\n{_arguments_section(settings)}\n\n{sections}".strip()
 
 
 def _arguments_section(settings: Mapping[str, Setting]) -> str:

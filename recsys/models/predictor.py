@@ -19,11 +19,13 @@ from recsys.lists.scorer import PairScorer, RatingScorer, Scorer
 from recsys.models.base import State
 from recsys.models.list_model import ListModel
 from recsys.models.rows import doubt_ids, further_rows, require_varied_targets, rows_to_predict
+from recsys.models.sklearn_support import as_scorer_expects, refuse_scorer_of_labels, sklearn_tags
 from recsys.models.training_data import IndexedRows, TrainingData
 from recsys.parallel import serial_blas
 
 POINTS = ("mean", "median", "raw")
 
+_LEAST_CHANCE = 1e-15  # keeps log-odds finite
 _NO_DISTRIBUTION = "this model has no predictive distribution; use FM or MF with solver='mcmc'"
 
 
@@ -139,6 +141,8 @@ class Predictor(ListModel[State]):
         """
         if point not in POINTS:
             raise unknown("point", point, POINTS)
+        if point == "mean" and self.training_.schema.binary:
+            refuse_scorer_of_labels(type(self).__name__)
         if is_stream(data):
             chunks = data.chunks(self.training_.schema, labelled=False)
             return np.concatenate([self.predict(chunk, point, users=users, items=items) for chunk in chunks])
@@ -171,7 +175,8 @@ class Predictor(ListModel[State]):
         """
         if not self.has_distribution:
             raise InputError(_NO_DISTRIBUTION)
-        return self._probabilities(rows_to_predict(self.training_, data, users, items))
+        probabilities = self._probabilities(rows_to_predict(self.training_, data, users, items))
+        return as_scorer_expects(probabilities) if self.training_.schema.binary else probabilities
 
     def interval(self, data: Any, level: float = 0.9, *, users: Any = None, items: Any = None) -> np.ndarray:
         """Predict bounds on each row's target. Ratings need MCMC.
@@ -249,14 +254,13 @@ class Predictor(ListModel[State]):
         variance = np.average((data.y - np.average(data.y, weights=weights)) ** 2, weights=weights)
         return float(1 - error / variance) if variance else float(error == 0)
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, RegressorTags, Tags, TargetTags
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Return the log-odds of a click for each row, by which scikit-learn's "roc_auc" ranks them."""
+        if not self.training_.schema.binary:
+            raise InputError("decision_function needs a model of clicks; for ratings, use predict")
+        chance = np.clip(self.predict(X).astype(np.float64), _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        return np.log(chance / (1 - chance))
 
-        binary = self.__sklearn_is_fitted__() and self.training_.schema.binary
-        return Tags(
-            estimator_type="classifier" if binary else "regressor",
-            target_tags=TargetTags(required=True),
-            classifier_tags=ClassifierTags(multi_class=False) if binary else None,
-            regressor_tags=None if binary else RegressorTags(),
-            input_tags=InputTags(sparse=self.uses_features, categorical=True, string=True, allow_nan=True),
-        )
+    def __sklearn_tags__(self) -> Any:
+        has_learned_clicks = self.__sklearn_is_fitted__() and self.training_.schema.binary
+        return sklearn_tags(takes_sparse=self.uses_features, has_learned_clicks=has_learned_clicks)
