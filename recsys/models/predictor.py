@@ -176,7 +176,7 @@ class Predictor(ListModel[State]):
         if not self.has_distribution:
             raise InputError(_NO_DISTRIBUTION)
         probabilities = self._probabilities(rows_to_predict(self.training_, data, users, items))
-        return as_scorer_expects(probabilities) if self.training_.schema.binary else probabilities
+        return as_scorer_expects(self, probabilities) if self.training_.schema.binary else probabilities
 
     def interval(self, data: Any, level: float = 0.9, *, users: Any = None, items: Any = None) -> np.ndarray:
         """Predict bounds on each row's target. Ratings need MCMC.

@@ -73,13 +73,13 @@ def _calling_scorer() -> Any:
     return None
 
 
-def as_scorer_expects(probabilities: np.ndarray) -> np.ndarray:
+def as_scorer_expects(model: Any, probabilities: np.ndarray) -> np.ndarray:
     """Return the (rows, 2) answer of a click model's `predict_proba` or, to a scorer, the positive class's column.
 
     Metrics such as `roc_auc_score` take only that column, which scikit-learn picks out for classifiers alone.
     """
     options = getattr(_calling_scorer(), "_kwargs", None)
-    if options is None or _scorers_need_a_classifier():
+    if options is None or model.__sklearn_tags__().estimator_type == "classifier":
         return probabilities
     is_click_positive = options.get("pos_label") in (None, 1)
     return probabilities[:, int(is_click_positive)]
