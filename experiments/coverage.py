@@ -11,18 +11,20 @@ from experiments import common
 from recsys import studies
 
 MODELS = ["baseline", "baseline:reg_user=60:reg_item=60"]
+LIST_MODELS = ["popular", "ease:reg=30"]
 FM = "fm:solver=als:rank=2:epochs=4:reg=5:history=false"
 
 
-def population_sample(seed, users=200, items=150, density=0.3):
+def population_sample(seed, *, same_items=False, users=200, items=150, density=0.3):
     """Ratings whose users and items differ in level, in taste, in activity and in how noisy they are."""
     rng = np.random.default_rng(seed)
-    chance = density * np.outer(rng.gamma(4, 1 / 4, users), rng.gamma(4, 1 / 4, items))
+    item_rng = np.random.default_rng([0 if same_items else seed, 1])
+    chance = density * np.outer(rng.gamma(4, 1 / 4, users), item_rng.gamma(4, 1 / 4, items))
     user, item = np.nonzero(rng.random((users, items)) < chance)
-    kind = rng.integers(3, size=items)
-    level = 2.9 + rng.normal(0, 0.4, users)[user] + (rng.normal(0, 0.5, items) + 0.4 * kind)[item]
-    taste = (rng.normal(0, 0.5, (users, 2))[user] * rng.normal(0, 0.5, (items, 2))[item]).sum(axis=1)
-    noise = 0.7 * rng.lognormal(0, 0.25, users)[user] * rng.lognormal(0, 0.1, items)[item]
+    kind = item_rng.integers(3, size=items)
+    level = 2.9 + rng.normal(0, 0.4, users)[user] + (item_rng.normal(0, 0.5, items) + 0.4 * kind)[item]
+    taste = (rng.normal(0, 0.5, (users, 2))[user] * item_rng.normal(0, 0.5, (items, 2))[item]).sum(axis=1)
+    noise = 0.7 * rng.lognormal(0, 0.25, users)[user] * item_rng.lognormal(0, 0.1, items)[item]
     rating = np.clip(np.round(level + taste + rng.normal(0, noise)), 1, 5)
     frame = pd.DataFrame({"user": user, "item": item, "rating": rating})
     return recsys.Dataset(frame, items=pd.DataFrame({"item": range(items), "kind": np.array(list("abc"))[kind]}))
@@ -60,24 +62,26 @@ def likes(data):
 
 CASES = {
     "Sparsity, MAE": sparsity,
-    "Sparsity, NDCG": lambda data: sparsity(data, ["popular", "ease:reg=30"]),
+    "Sparsity, NDCG": lambda data: sparsity(data, LIST_MODELS),
     "Sparsity, AUC": lambda data: sparsity(likes(data), metric="auc"),
     "New users, MAE": lambda data: cold_start(data, "users"),
     "New items, MAE": lambda data: cold_start(data, "items"),
     "New items, MAE, one repeat": lambda data: cold_start(data, "items", repeats=1),
     "New users and items, MAE": lambda data: cold_start(data, "both"),
-    "New users, NDCG": lambda data: cold_start(data, "users", ["popular", "ease:reg=30"]),
-    "New items, NDCG": lambda data: cold_start(data, "items", ["popular", "ease:reg=30"]),
+    "New users, NDCG": lambda data: cold_start(data, "users", LIST_MODELS),
+    "New items, NDCG": lambda data: cold_start(data, "items", LIST_MODELS),
     "Ablation, MAE": lambda data: of_study(studies.ablation(data, FM, jobs=1)),
     "`compare`, RMSE": compare,
     "`compare`, RMSE, five folds": lambda data: compare(data, folds=5),
     "`compare`, RMSE, by item": lambda data: compare(data, by="item"),
 }
+SAME_CATALOGUE = ("Sparsity, NDCG", "New users, NDCG")
 
 
 def coverage(case, samples):
     """The share of intervals that hold the truth: of one model's measure, and of a paired difference."""
-    runs = np.array([CASES[case](population_sample(seed)) for seed in range(samples)], float)
+    same_items = case in SAME_CATALOGUE
+    runs = np.array([CASES[case](population_sample(seed, same_items=same_items)) for seed in range(samples)], float)
     estimate, low, high = runs.T
     truth = estimate.mean(axis=1, keepdims=True)
     return ((low <= truth) & (truth <= high)).mean(axis=1)
@@ -86,6 +90,6 @@ def coverage(case, samples):
 if __name__ == "__main__":
     rows = []
     for case in CASES:
-        measure, difference = coverage(case, samples=300)
+        measure, difference = coverage(case, samples=200)
         rows.append({"Study": case, "A measure": f"{measure:.0%}", "A paired difference": f"{difference:.0%}"})
     common.publish("coverage", rows)

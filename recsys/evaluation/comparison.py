@@ -26,7 +26,7 @@ from recsys.evaluation.estimates import Estimate
 from recsys.evaluation.jobs import run_jobs
 from recsys.evaluation.measuring import fit_and_measure
 from recsys.evaluation.specs import ModelSpec, model_specs, suited_specs
-from recsys.evaluation.units import sampled_units, unit_sums
+from recsys.evaluation.units import list_units, unit_sums
 from recsys.progress import track
 
 _SUMS = "sums"  # the column of each run's `UnitSums`, which callers do not see
@@ -78,10 +78,7 @@ def _measure(plan: _Plan, run: _Run) -> dict[str, Any]:
             raise
         return labels | {"refusal": str(error)}
     return (
-        labels
-        | measured.scores_with_median()
-        | measured.seconds
-        | {_SUMS: unit_sums(measured.parts(), sampled_units(by))}
+        labels | measured.scores_with_median() | measured.seconds | {_SUMS: unit_sums(measured.parts(), list_units(by))}
     )
 
 

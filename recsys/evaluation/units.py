@@ -23,10 +23,11 @@ class Parts(NamedTuple):
     ids: pd.DataFrame  # the rows' users and items, if they have them
     weight: np.ndarray
     totals: dict[str, np.ndarray]
+    is_of_lists: bool = False  # of items, which compete for their places, and so are not independent
 
 
-def sampled_units(by: str | None) -> tuple[str, ...]:
-    """Return the units that a split of this kind samples. Unless it holds out whole ones, those are the users."""
+def list_units(by: str | None) -> tuple[str, ...]:
+    """Return what lists are a sample of, under this kind of split. The catalogue is a given unless it is split."""
     return ("item",) if by == "item" else ("user",)
 
 
@@ -45,8 +46,12 @@ def _groups(parts: Parts, units: Sequence[str]) -> dict[str, np.ndarray]:
     return {unit: (values % _GROUPS).astype(np.intp) for unit, values in hashes.items()}
 
 
-def unit_sums(parts: Parts, units: Sequence[str]) -> UnitSums:
-    """Sum the parts for each group of these units. Seven digits are kept, so that files stay small."""
+def unit_sums(parts: Parts, of_lists: Sequence[str]) -> UnitSums:
+    """Sum the parts for each group of units: `of_lists`, or else both users and items.
+
+    Seven digits are kept, so that files stay small.
+    """
+    units = of_lists if parts.is_of_lists else ROLES
     columns = parts.totals | {WEIGHT: parts.weight}
     return {
         unit: {

@@ -69,7 +69,7 @@ def _final_result(model: Any, train: Dataset, test: Dataset, setup: Setup, cell:
     if train.has_pairs:
         row |= _warm_errors(measured)
     row |= {"train_rows": len(train), "test_rows": len(test)} | measured.seconds
-    return {"rows": [row], "sums": unit_sums(measured.parts(), setup.design.units(cell.condition))}
+    return {"rows": [row], "sums": unit_sums(measured.parts(), setup.design.list_units(cell.condition))}
 
 
 def _fix_automatic_choices(model: Any, train: Dataset) -> None:

@@ -214,7 +214,7 @@ def test_cold_start_solver_and_ablation_studies_find_what_was_planted(tmp_path):
     cold = studies.cold_start(
         data, ["fm:epochs=30"], new=["items"], known=[0, 10], repeats=1, jobs=1, out=tmp_path / "c"
     )
-    (ids_0, ids_10), (side_0, side_10) = cold.summary["mae"].to_numpy().reshape(2, 2)
+    (ids_0, ids_10), (side_0, side_10), _ = cold.summary["mae"].to_numpy().reshape(3, 2)
     assert ids_0 > side_0 > side_10
     assert ids_0 > ids_10
     solvers = studies.solvers(data, "mf:epochs=20", jobs=1, out=tmp_path / "s").results.groupby("model")

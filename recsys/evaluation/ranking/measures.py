@@ -49,7 +49,7 @@ def list_parts(lists: Sparse, truth: Truth, n: int) -> Parts:
     items = truth.items.labels[np.concatenate([hits.column, relevant.column])]
     weight = np.pad(1 / relevant.counts[relevant.row], (len(hits.column), 0))
     totals = {name: np.pad(gain, (0, len(relevant.column))) for name, gain in gains.items()}
-    return Parts(pd.DataFrame({"user": users, "item": items}), weight, totals)
+    return Parts(pd.DataFrame({"user": users, "item": items}), weight, totals, is_of_lists=True)
 
 
 def _novelty(items: np.ndarray, truth: Truth) -> float:

@@ -12,7 +12,7 @@ from recsys.data.dataset import Dataset
 from recsys.errors import InputError
 from recsys.evaluation.defaults import Split
 from recsys.evaluation.measuring import ListScope
-from recsys.evaluation.units import sampled_units
+from recsys.evaluation.units import list_units
 
 Condition = dict[str, Any]  # the value of each thing that a study varies, such as {"density": 0.01}
 
@@ -28,8 +28,8 @@ class Design(Protocol):
     def list_scope(self, condition: Condition, repeat: int) -> ListScope:
         """Return which items the lists may hold. It keeps their task the same as the training rows change."""
 
-    def units(self, condition: Condition) -> tuple[str, ...]:
-        """Return what the test rows are a sample of: "user", "item" or both."""
+    def list_units(self, condition: Condition) -> tuple[str, ...]:
+        """Return what the judged lists are a sample of: "user", "item" or both."""
 
 
 class OneSplit:
@@ -45,8 +45,8 @@ class OneSplit:
     def list_scope(self, condition: Condition, repeat: int) -> ListScope:
         return ListScope(candidates=self.rows.test.frame["item"] if self.rows.by == "item" else None)
 
-    def units(self, condition: Condition) -> tuple[str, ...]:
-        return sampled_units(self.rows.by)
+    def list_units(self, condition: Condition) -> tuple[str, ...]:
+        return list_units(self.rows.by)
 
 
 def numbered_pairs(data: Dataset) -> np.ndarray:

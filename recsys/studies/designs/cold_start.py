@@ -133,5 +133,5 @@ class ColdStart:
         has_new_items = ITEM in _NEW_SIDES[condition["new"]]
         return ListScope(withheld=pairs[~is_test], candidates=pairs["item"][is_test] if has_new_items else None)
 
-    def units(self, condition: Condition) -> tuple[str, ...]:
+    def list_units(self, condition: Condition) -> tuple[str, ...]:
         return tuple(ROLES[side] for side in _NEW_SIDES[condition["new"]])

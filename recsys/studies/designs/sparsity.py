@@ -13,7 +13,7 @@ from recsys.data.dataset import Dataset
 from recsys.data.schema import ITEM, ROLES, USER
 from recsys.errors import InputError, unknown
 from recsys.evaluation.measuring import ListScope
-from recsys.evaluation.units import sampled_units
+from recsys.evaluation.units import list_units
 from recsys.studies.designs.base import Condition, numbered_pairs, whole_numbers
 
 _WAYS = ("random", "pair", "time", "last")
@@ -143,5 +143,5 @@ class Sparsity:
         """A liked item that was thinned away is no miss, so lists leave out all that might have been trained on."""
         return ListScope(withheld=self.data.frame[list(ROLES)].iloc[self.pool])
 
-    def units(self, condition: Condition) -> tuple[str, ...]:
-        return sampled_units(self.by)
+    def list_units(self, condition: Condition) -> tuple[str, ...]:
+        return list_units(self.by)

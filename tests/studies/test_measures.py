@@ -1,0 +1,119 @@
+"""Studies of lists and clicks, splits by time, and the variants of a model."""
+
+from typing import ClassVar
+
+import numpy as np
+import pytest
+
+import recsys
+from recsys import InputError, studies
+from recsys.evaluation.specs import model_specs
+from recsys.studies.designs.cold_start import ColdStart
+from recsys.studies.designs.sparsity import Sparsity
+from recsys.studies.variants import with_and_without_features
+
+ONCE = {"repeats": 1, "jobs": 1}
+
+
+@pytest.fixture(scope="module")
+def data():
+    return recsys.synthetic(100, 80, 4000)
+
+
+class ByNumber:
+    """Ranks the items by their ids, whatever it was trained on."""
+
+    def fit(self, train):
+        self.seen = train.frame[["user", "item"]].drop_duplicates()
+
+    def recommend(self, users, n=10):
+        everything = self.seen[["item"]].drop_duplicates().sort_values("item")
+        offered = self.seen[["user"]].drop_duplicates().merge(everything, how="cross")
+        offered = offered.merge(self.seen, how="left", indicator=True).query("_merge == 'left_only'")
+        return offered[offered["user"].isin(users)].groupby("user").head(n)[["user", "item"]]
+
+
+def test_at_the_full_density_a_study_of_lists_agrees_with_evaluate(data):
+    study = studies.sparsity(data, ["popular", "user-knn"], densities=[0.4], metric="recall", top=5, **ONCE)
+    train, test = data.split(0.2)
+    expected = recsys.evaluate(recsys.Popular().fit(train), test, n=5)
+    assert study.metrics[0] == "recall"
+    assert study.summary.loc[0, ["recall", "ndcg"]].tolist() == pytest.approx([expected["recall"], expected["ndcg"]])
+    assert study.best["model"].item() == study.summary.set_index("model")["recall"].idxmax()
+    assert study.differences["ndcg_difference"].item() == pytest.approx(study.summary["ndcg"].diff().iloc[1])
+
+
+def test_thinning_alone_does_not_change_the_lists_of_a_model_that_learns_nothing(data):
+    study = studies.sparsity(data, [ByNumber], densities=[0.3, 0.4], **ONCE)
+    thin, full = study.results["ndcg"]
+    assert thin == pytest.approx(full)
+    assert full > 0
+
+
+def test_a_log_is_split_by_time_and_judged_by_its_lists():
+    log = recsys.synthetic_events(150, 80, 4000)
+    study = studies.sparsity(log, ["popular", "ease:reg=20"], **ONCE)
+    assert study.manifest["settings"]["by"] == "time"
+    assert study.best["model"].iloc[-1] == "ease:reg=20"
+    assert study.slopes.set_index("model").at["ease:reg=20", "slope_low"] > 0
+
+
+def test_clicks_can_be_ranked_by_auc(data):
+    frame = data.frame[["user", "item"]].assign(click=(data.y >= 4).astype(int))
+    models = {"flat": "baseline:reg_user=1:reg_item=1e6", "plain": "baseline"}
+    study = studies.sparsity(recsys.Dataset(frame, target="click"), models, densities=[0.3], metric="auc", **ONCE)
+    assert study.metrics == ["auc", "logloss"]
+    assert study.best.loc[0, ["model", "clear"]].tolist() == ["plain", True]
+    with pytest.raises(InputError, match="metric"):
+        studies.sparsity(data, "baseline", metric="auc")
+
+
+def test_a_grid_has_every_size(data):
+    sizes = {"densities": [0.2], "user_counts": [50, 100], "item_counts": [40, 80]}
+    study = studies.sparsity(data, "baseline", **sizes, grid=True, **ONCE)
+    assert set(zip(study.best["users"], study.best["items"], strict=True)) == {(50, 40), (50, 80), (100, 40), (100, 80)}
+
+
+def test_a_split_by_time_trains_on_the_past(data):
+    design = Sparsity(data, densities=[0.2], by="time", test_size=0.2, seed=0)
+    train, test = design.split(design.conditions[0], 0)
+    assert train.seconds.max() < test.seconds.min()
+
+    design = ColdStart(data, new=["users"], known=[3], cohort=0.2, by="time", seed=0)
+    train, test = design.split(design.conditions[0], 0)
+    is_known = train.frame["user"].isin(test.frame["user"]).to_numpy()
+    assert train.seconds[~is_known].max() < train.seconds[is_known].min()
+    last_known = train.frame[is_known].groupby("user")["timestamp"].max()
+    assert (last_known <= test.frame.groupby("user")["timestamp"].min()).all()
+
+
+def test_each_repeat_has_a_cohort_of_its_own(data):
+    design = ColdStart(data, new=["items"], known=[1], cohort=0.2, seed=0)
+    cohorts = [set(design.split(design.conditions[0], repeat)[1].frame["item"]) for repeat in range(4)]
+    assert len(set.union(*cohorts)) == 4 * len(cohorts[0])
+
+
+def test_lists_for_new_items_rank_the_cohort(data):
+    study = studies.cold_start(data, ["popular", "fm:epochs=20"], new=["items"], known=[0], metric="ndcg", **ONCE)
+    ndcg = study.summary.set_index("model")["ndcg"]
+    assert ndcg["fm-no-time:epochs=20"] > ndcg["popular"] > 0
+
+
+def test_only_models_that_use_a_kind_of_feature_also_run_without_it(data):
+    class Mean:
+        def fit(self, train):
+            self.mean = train.y.mean()
+
+        def predict(self, test):
+            return np.full(len(test), self.mean)
+
+    class Declared(Mean):
+        uses_features: ClassVar = True
+
+    specs = model_specs([Mean, Declared, "mf", "fm-sgd", "fm"])
+    variants = with_and_without_features(specs, data, separates_time=True)
+    assert [spec.name for spec in variants] == [
+        *("Mean", "Declared-ids", "Declared-no-time", "Declared"),
+        *("mf", "fm-sgd-ids", "fm-sgd", "fm-ids", "fm-no-time", "fm"),
+    ]
+    assert variants[-2].view(data).feature_columns == data.feature_columns[:-1]
