@@ -97,6 +97,7 @@ def _pop_counts(table: pd.DataFrame) -> str:
 @options.listed("--metric", help="The measures to give intervals for, such as mae,rmse or ndcg.")
 @click.option("--reference", metavar="MODEL", help="Take the differences from this model; by default the best.")
 @options.top_option
+@options.order_option
 @options.models_option
 @options.seed_option
 @options.scheduler_option
@@ -110,6 +111,7 @@ def compare(
     metric: list[str] | None,
     reference: str | None,
     top: int | None,
+    order: str | None,
     models: list[str] | None,
     seed: int,
     scheduler: str | None,
@@ -147,6 +149,7 @@ def compare(
             metric=metric,
             reference=reference,
             top=top,
+            order=order or "best",
             seed=seed,
             client=client,
         )

@@ -19,6 +19,7 @@ _measure_options = options.stacked(
     [
         click.option("--metric", help="The main measure, such as rmse, auc or ndcg; by default mae, logloss or ndcg."),
         options.top_option,
+        options.order_option,
     ]
 )
 

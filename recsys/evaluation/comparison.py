@@ -24,7 +24,7 @@ from recsys.evaluation.defaults import (
 )
 from recsys.evaluation.estimates import Estimate
 from recsys.evaluation.jobs import run_jobs
-from recsys.evaluation.measuring import fit_and_measure
+from recsys.evaluation.measuring import ListScope, fit_and_measure
 from recsys.evaluation.specs import ModelSpec, model_specs, suited_specs
 from recsys.evaluation.units import list_units, unit_sums
 from recsys.progress import track
@@ -57,6 +57,7 @@ class _Plan(NamedTuple):
 
     splits: _Folds | list[Split]
     top: int | None  # the length of the lists to judge, or None to measure predictions
+    order: str
     skips_refusals: bool = False  # whether a model that refuses the data is left out, instead of ending it all
 
 
@@ -72,7 +73,9 @@ def _measure(plan: _Plan, run: _Run) -> dict[str, Any]:
     train, test, _, by = plan.splits[run.fold]
     labels = {"place": run.place, "model": run.spec.name, "fold": run.fold}
     try:
-        measured = fit_and_measure(run.spec.build(), run.spec.view(train), run.spec.view(test), top=plan.top)
+        measured = fit_and_measure(
+            run.spec.build(), run.spec.view(train), run.spec.view(test), top=plan.top, scope=ListScope(order=plan.order)
+        )
     except InputError as error:
         if not plan.skips_refusals:
             raise
@@ -110,6 +113,7 @@ def _run(
     *,
     metrics: list[str],
     top: int | None,
+    order: str,
     client: Any,
     reference: str | None = None,
 ) -> pd.DataFrame:
@@ -123,7 +127,7 @@ def _run(
     if reference is not None and reference not in names:
         raise unknown("reference model", reference, names)
     # Not every ranking model suits every size of catalogue, and the caller may have asked for none by name.
-    return _measure_all(specs, _Plan(splits, top, skips_refusals=models is None and top is not None), client)
+    return _measure_all(specs, _Plan(splits, top, order, skips_refusals=models is None and top is not None), client)
 
 
 def _listed(metric: str | Sequence[str] | None) -> list[str]:
@@ -161,6 +165,7 @@ def cross_validate(
     by: str = "random",
     metric: str | None = None,
     top: int | None = None,
+    order: str = "best",
     seed: int = 0,
     client: Any = None,
 ) -> pd.DataFrame:
@@ -173,6 +178,7 @@ def cross_validate(
         by: What stays within one fold: "random", "pair", "user" or "item", as in `Dataset.kfold`.
         metric: A measure that must be among the columns. One of lists, such as "ndcg", has every model's lists judged.
         top: Judge lists of this length, as for `compare`.
+        order: As for `compare`.
         seed: Fixes the folds.
         client: A Dask client, to fit the models on its cluster.
 
@@ -184,7 +190,9 @@ def cross_validate(
         [0, 1, 2]
     """
     splits = _Folds(data=training_rows(data), count=folds, by=by, seed=seed)
-    return _run(splits.data, models, splits, metrics=_listed(metric), top=top, client=client).drop(columns=_SUMS)
+    return _run(splits.data, models, splits, metrics=_listed(metric), top=top, order=order, client=client).drop(
+        columns=_SUMS
+    )
 
 
 def compare(
@@ -197,6 +205,7 @@ def compare(
     metric: str | Sequence[str] | None = None,
     reference: str | None = None,
     top: int | None = None,
+    order: str = "best",
     seed: int = 0,
     client: Any = None,
 ) -> pd.DataFrame:
@@ -218,6 +227,7 @@ def compare(
             lists, such as "ndcg", has every model's lists judged.
         reference: The name of the model from which the others' differences are taken; by default the best.
         top: Judge lists of this length, as `evaluate_ranking` does, instead of predictions.
+        order: For our rating models' lists, "best" or "prediction", as in `recommend`. Other people's go by prediction.
         seed: Fixes the split.
         client: A Dask client, to fit the models on its cluster.
 
@@ -246,7 +256,7 @@ def compare(
     else:
         splits = [usual_split(data, by, seed)]
 
-    runs = _run(data, models, splits, metrics=_listed(metric), reference=reference, top=top, client=client)
+    runs = _run(data, models, splits, metrics=_listed(metric), reference=reference, top=top, order=order, client=client)
     by_lists = runs.attrs["top"] is not None
     by_model = runs.drop(columns=["fold", _SUMS]).groupby("model", sort=False)
     parts = [by_model.mean().reset_index()]

@@ -39,10 +39,11 @@ class _Scores(NamedTuple):
 
 
 class ListScope(NamedTuple):
-    """Which items the judged lists may hold, beside leaving out each user's training items."""
+    """What the judged lists may hold, beside leaving out each user's training items, and in which order."""
 
     withheld: pd.DataFrame | None = None  # rows that are neither trained on nor tested, whose items are left out too
     candidates: pd.Series | None = None  # the only items to rank
+    order: str = "best"  # of a rating model's lists
 
 
 _EVERY_ITEM = ListScope()
@@ -82,7 +83,7 @@ def _list_scores(model: Any, test: Dataset, train: Any, n: int, scope: ListScope
         truth, candidates = for_everyone(truth, Vocabulary.learn(scope.candidates)[0])
     if scope.withheld is not None:
         truth = truth.withholding(scope.withheld)
-    lists = lists_of(model, truth, n, candidates=candidates)
+    lists = lists_of(model, truth, n, candidates=candidates, order=scope.order)
     return _Scores(list_measures(lists, truth, n) | cold_counts, parts=partial(list_parts, lists, truth, n))
 
 

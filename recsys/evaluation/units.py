@@ -31,14 +31,15 @@ def list_units(by: str | None) -> tuple[str, ...]:
     return ("item",) if by == "item" else ("user",)
 
 
-def _hashes(ids: pd.Series) -> np.ndarray:
+def id_hashes(ids: pd.Series | np.ndarray) -> np.ndarray:
+    """Return a number for each id that is the same in every process, and says nothing of it."""
     codes, labels = pd.factorize(ids)
     return pd.util.hash_array(np.asarray(labels).astype(str).astype(object))[codes]
 
 
 def _groups(parts: Parts, units: Sequence[str]) -> dict[str, np.ndarray]:
     """Return each row's group, for each kind of unit. With users and items together, their pairs are a third."""
-    hashes = {unit: _hashes(parts.ids[unit]) for unit in units if unit in parts.ids}
+    hashes = {unit: id_hashes(parts.ids[unit]) for unit in units if unit in parts.ids}
     if not hashes:
         hashes[ROW] = np.arange(len(parts.weight))
     if hashes.keys() == set(ROLES):

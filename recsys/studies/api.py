@@ -52,6 +52,7 @@ def sparsity(
     by: str | None = None,
     metric: str | None = None,
     top: int | None = None,
+    order: str = "best",
     test_size: float = TEST_SHARE,
     repeats: int = 3,
     seed: int = 0,
@@ -78,6 +79,7 @@ def sparsity(
         metric: The main measure, such as "rmse", "auc" or "ndcg"; by default MAE, log loss or NDCG. The others of its
             kind are measured too.
         top: Judge lists of this length. It is 10 for a measure of lists, a log of events or a model that only ranks.
+        order: For our rating models' lists, "best" or "prediction", as in `recommend`. Other people's go by prediction.
         test_size: The test rows' share.
         repeats: How often to run each model under each condition, on new training sets and with a new seed.
         seed: Fixes the test rows and the training sets.
@@ -101,7 +103,7 @@ def sparsity(
     data = training_rows(data)
     specs, top = _settled(data, models, metric, top, SPARSITY_MODELS)
     options = RunOptions(
-        repeats=repeats, seed=seed, tune=tune, metric=metric, top=top, out=out, jobs=jobs, client=client
+        repeats=repeats, seed=seed, tune=tune, metric=metric, top=top, order=order, out=out, jobs=jobs, client=client
     )
     if block is not None:
         data = densest_block(data, block)
@@ -133,6 +135,7 @@ def cold_start(
     by: str = "random",
     metric: str | None = None,
     top: int | None = None,
+    order: str = "best",
     repeats: int = 3,
     seed: int = 0,
     tune: int = 0,
@@ -152,7 +155,7 @@ def cold_start(
         cohort: The new ones, as a share of the users or items that have enough ratings.
         by: "random", or "time": the cohort is then the latest to arrive, its earliest ratings are the known ones, and
             all other training rows are from before it.
-        metric, top, repeats, seed, tune, out, jobs, client: As for `sparsity`.
+        metric, top, order, repeats, seed, tune, out, jobs, client: As for `sparsity`.
 
     Returns:
         The study, whose conditions are `new` and `known`.
@@ -166,7 +169,7 @@ def cold_start(
     data = training_rows(data)
     specs, top = _settled(data, models, metric, top, USUAL_MODELS)
     options = RunOptions(
-        repeats=repeats, seed=seed, tune=tune, metric=metric, top=top, out=out, jobs=jobs, client=client
+        repeats=repeats, seed=seed, tune=tune, metric=metric, top=top, order=order, out=out, jobs=jobs, client=client
     )
     design = ColdStart(data, new=new, known=known, cohort=cohort, by=by, seed=seed)
     specs = with_and_without_features(specs, data, separates_time=True)
@@ -217,6 +220,7 @@ def ablation(
     by: str | None = None,
     metric: str | None = None,
     top: int | None = None,
+    order: str = "best",
     repeats: int = 3,
     seed: int = 0,
     tune: int = 0,
@@ -230,7 +234,7 @@ def ablation(
         data: Ratings, clicks or events with features: a Dataset, a table or a file.
         model: One model, or a name such as "fm:rank=8"; by default "fm", or "recommender" for events.
         by: How to split, as for `recsys.compare`.
-        metric, top, repeats, seed, tune, out, jobs, client: As for `sparsity`.
+        metric, top, order, repeats, seed, tune, out, jobs, client: As for `sparsity`.
 
     Returns:
         The study. Its `differences` from the models "all" and "ids" are the effects.
@@ -244,7 +248,7 @@ def ablation(
     spec = model_spec(DEFAULTS[data.schema.task].model if model is None else model)
     _, top = _settled(data, [spec], metric, top, usual=())
     options = RunOptions(
-        repeats=repeats, seed=seed, tune=tune, metric=metric, top=top, out=out, jobs=jobs, client=client
+        repeats=repeats, seed=seed, tune=tune, metric=metric, top=top, order=order, out=out, jobs=jobs, client=client
     )
     specs = ablated(spec, data)
     split = usual_split(data, by, seed)

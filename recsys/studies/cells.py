@@ -38,6 +38,7 @@ class Setup:
     design: Design
     metric: str  # what the study ranks the models by
     top: int | None  # the length of the lists to judge, or None to measure predictions
+    order: str  # of rating models' lists
     trials: int  # of tuning, in each cell
     traced: bool  # whether to record every epoch, instead of the end result
 
@@ -60,7 +61,7 @@ def _warm_errors(measured: Measurement) -> dict[str, float]:
 
 def _final_result(model: Any, train: Dataset, test: Dataset, setup: Setup, cell: Cell) -> CellResult:
     scope = setup.design.list_scope(cell.condition, cell.repeat) if setup.top else ListScope()
-    measured = fit_and_measure(model, train, test, top=setup.top, scope=scope)
+    measured = fit_and_measure(model, train, test, top=setup.top, scope=scope._replace(order=setup.order))
     row = measured.scores_with_median()
     for count in ("cold_rows", "cold_users", "cold_items"):  # `cold_share` says the same, for any model
         row.pop(count, None)

@@ -14,7 +14,7 @@ from typing import Any
 from recsys.data.dataset import Dataset
 from recsys.display import counted
 from recsys.encoding.leaks import ClickSample, refuse_leaks
-from recsys.errors import InputError, warn
+from recsys.errors import InputError, unknown, warn
 from recsys.evaluation.capabilities import is_recsys_model, refuses_weights, uses_features
 from recsys.evaluation.defaults import reported_measures, require_measure
 from recsys.evaluation.jobs import run_jobs
@@ -22,6 +22,7 @@ from recsys.evaluation.specs import ModelSpec
 from recsys.evaluation.tuning import require_tunable
 from recsys.files import StrPath
 from recsys.limits import require_memory
+from recsys.models.list_model import ORDERS
 from recsys.parallel import thread_count
 from recsys.progress import track
 from recsys.studies.cells import Cell, Setup, run_cell
@@ -51,6 +52,7 @@ class RunOptions:
     tune: int
     metric: str | None = None
     top: int | None = None  # settled: None only if it is predictions that are measured
+    order: str = "best"
     out: StrPath | None
     jobs: int | None
     client: Any
@@ -59,6 +61,8 @@ class RunOptions:
         _require_whole("repeats", self.repeats, low=1)
         _require_whole("seed", self.seed, low=0)
         _require_whole("tune", self.tune, low=0)
+        if self.order not in ORDERS:
+            raise unknown("order", self.order, ORDERS)
         if self.jobs is not None:
             _require_whole("jobs", self.jobs, low=1)
 
@@ -130,7 +134,7 @@ def run_study(
     require_memory(_BYTES_PER_CELL * cell_count, f"a study of {cell_count:,} cells", "lower repeats")
 
     if options.top is not None:
-        settings = settings | {"top": options.top}
+        settings = settings | {"top": options.top, "order": options.order}
     if options.tune and metric != measures[0]:  # otherwise the cells serve every measure alike
         settings = settings | {"tuned_by": metric}
     # A round trip through JSON makes the settings equal to those that are read back from a folder.
@@ -141,6 +145,7 @@ def run_study(
         "format": FORMAT,
         **identity,
         "data": str(data),
+        "features": data.feature_columns,
         "repeats": options.repeats,
         "metrics": list(dict.fromkeys([metric, *measures])),
         "models": {spec.name: spec.describe() for spec in specs},
@@ -149,7 +154,14 @@ def run_study(
             {"key": cell.key, "model": cell.spec.name, **cell.condition, "repeat": cell.repeat} for cell in cells
         ],
     }
-    setup = Setup(design=design, metric=metric, top=options.top, trials=options.tune, traced=kind == "solvers")
+    setup = Setup(
+        design=design,
+        metric=metric,
+        top=options.top,
+        order=options.order,
+        trials=options.tune,
+        traced=kind == "solvers",
+    )
     if options.out is None:
         return _run_cells(cells, setup, manifest, None, options)
     folder = Path(options.out).expanduser()

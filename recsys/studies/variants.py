@@ -63,6 +63,8 @@ def _without_groups(spec: ModelSpec, name: str, groups: list[str]) -> ModelSpec:
 
 def ablated(spec: ModelSpec, data: Dataset) -> list[ModelSpec]:
     """Return the model with all feature groups and with all but each; then with none, and with each alone."""
+    if not uses_features(spec.build(), undeclared=True):
+        raise InputError(f"{spec.name} uses only the ids, so there is nothing to take away from it")
     groups = list(data.feature_columns)
     if data.has_pairs and uses_history(spec.model):
         groups.append(HISTORY)

@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import recsys
@@ -93,10 +94,33 @@ def test_each_repeat_has_a_cohort_of_its_own(data):
     assert len(set.union(*cohorts)) == 4 * len(cohorts[0])
 
 
-def test_lists_for_new_items_rank_the_cohort(data):
-    study = studies.cold_start(data, ["popular", "fm:epochs=20"], new=["items"], known=[0], metric="ndcg", **ONCE)
+def test_lists_for_new_items_rank_the_cohort():
+    data = recsys.synthetic(200, 200, 12_000)
+    options = {"new": ["items"], "known": [0], "metric": "ndcg", "top": 5, "order": "prediction"}
+    study = studies.cold_start(data.without("timestamp"), ["popular", "fm:epochs=20"], **options, **ONCE)
     ndcg = study.summary.set_index("model")["ndcg"]
-    assert ndcg["fm-no-time:epochs=20"] > ndcg["popular"] > 0
+    assert ndcg["fm:epochs=20"] > 1.2 * ndcg["popular"] > 0
+
+
+@pytest.mark.filterwarnings("ignore::recsys.DataWarning")
+def test_ties_between_new_items_do_not_favour_the_relevant_ones():
+    train = pd.DataFrame({"user": [0, 1], "item": [1000, 1001]})
+    model = recsys.Popular().fit(recsys.Dataset(train))
+    test = pd.DataFrame({"user": 0, "item": range(10)})
+    assert recsys.evaluate_ranking(model, test, candidates=range(200)).at["model", "recall"] < 0.4
+
+
+def test_rating_models_lists_can_go_by_prediction(data):
+    train, test = data.split(0.2)
+    expected = recsys.evaluate_ranking(recsys.Baseline().fit(train), test, order="prediction").at["model", "ndcg"]
+    study = studies.sparsity(data, "baseline", densities=[0.4], metric="ndcg", order="prediction", **ONCE)
+    table = recsys.compare(data, "baseline", metric="ndcg", order="prediction")
+    assert [study.summary["ndcg"][0], table["ndcg"][0]] == pytest.approx([expected] * 2)
+
+
+def test_a_model_without_features_has_no_ablation(data):
+    with pytest.raises(InputError, match="uses only the ids"):
+        studies.ablation(data, "user-knn")
 
 
 def test_only_models_that_use_a_kind_of_feature_also_run_without_it(data):

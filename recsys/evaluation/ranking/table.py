@@ -96,7 +96,7 @@ def for_everyone(truth: Truth, items: Vocabulary) -> tuple[Truth, Sparse]:
     users = len(truth.users)
     what = f"{len(items):,} candidates for each of {users:,} users"
     require_memory(_BYTES_PER_CANDIDATE * users * len(items), what, "judge fewer users")
-    truth = replace(truth, items=truth.items.extend(items.labels))
+    truth = truth.with_items(items.labels)
     column = np.tile(truth.items.find(items.labels), users)
     return truth, Sparse(len(items) * np.arange(users + 1), column, np.ones(len(column), np.float32))
 

@@ -18,6 +18,7 @@ from recsys.data.ids import Vocabulary
 from recsys.data.scale import Scale
 from recsys.data.schema import ITEM, USER, Task
 from recsys.errors import InputError
+from recsys.evaluation.units import id_hashes
 from recsys.models.training_data import TrainingData
 from recsys.sparse import Sparse, distinct_pairs
 
@@ -34,7 +35,7 @@ class Truth:
 
     catalog: Catalog  # of the training rows
     users: Vocabulary
-    items: Vocabulary  # the catalog's, in its order, then the relevant ones that it lacks
+    items: Vocabulary  # the catalog's, in its order, then the relevant ones and any candidates that it lacks
     relevant: Sparse  # a row for each user, never empty
     exclude_seen: bool
     threshold: float | None  # the lowest relevant target; None for a log, where every event is relevant
@@ -63,6 +64,18 @@ class Truth:
             test=test,
             withheld=Sparse.empty(len(users)),
         )
+
+    def with_items(self, ids: np.ndarray) -> Truth:
+        """Return a truth that numbers these items too.
+
+        Ties go to the lower number, which must not favour the relevant items or the most rated. So those that have no
+        training rows are put in an arbitrary order.
+        """
+        new = self.items.extend(ids).labels[self.known_items :]
+        items = self.catalog.ids[ITEM].extend(new[np.argsort(id_hashes(new))])
+        numbers = items.find(self.items.labels)
+        relevant, withheld = (pairs.renumber(numbers[pairs.column]) for pairs in (self.relevant, self.withheld))
+        return replace(self, items=items, relevant=relevant, withheld=withheld)
 
     def withholding(self, rows: pd.DataFrame) -> Truth:
         """Return the truth for lists that leave out the pairs of these rows too. None of them may be relevant."""
