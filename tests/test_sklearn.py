@@ -147,12 +147,6 @@ def test_the_tags_of_a_plain_model_do_not_change_with_fit(clicked):
     ("scoring", "metric", "sign"),
     [
         ("roc_auc", metrics.roc_auc_score, 1),
-        ("roc_auc_ovr", metrics.roc_auc_score, 1),
-        (
-            metrics.make_scorer(metrics.average_precision_score, response_method="predict_proba", pos_label=0),
-            lambda y, chances: metrics.average_precision_score(1 - y, 1 - chances),
-            1,
-        ),
         ("average_precision", metrics.average_precision_score, 1),
         ("neg_log_loss", metrics.log_loss, -1),
         ("neg_brier_score", metrics.brier_score_loss, -1),
@@ -166,22 +160,6 @@ def test_plain_click_models_are_scored_by_their_probabilities(scoring, metric, s
     expected = sign * metric(y[test], FM(**QUICK).fit(X.iloc[train], y[train]).predict(X.iloc[test]))
     for model in (FM(**QUICK), make_pipeline(FunctionTransformer(), FM(**QUICK))):
         assert cross_val_score(model, X, y, scoring=scoring, cv=[(train, test)]) == pytest.approx([expected])
-
-
-@pytest.mark.parametrize("scoring", ["accuracy", "f1"])
-def test_a_scorer_of_labels_is_pointed_to_the_classifier(scoring, clicked):
-    for model in (FM(**QUICK), make_pipeline(FunctionTransformer(), FM(**QUICK))):
-        with pytest.raises(recsys.InputError, match=r"needs class labels.*recsys\.sklearn\.FMClassifier"):
-            GridSearchCV(model, {}, scoring=scoring, error_score="raise").fit(*clicked)
-
-
-def test_a_subclass_that_predicts_labels_is_scored(clicked):
-    class Labels(FM):
-        def predict(self, data):
-            return super().predict(data) > 0.5
-
-    model = Labels(**QUICK).fit(*clicked)
-    assert metrics.get_scorer("accuracy")(model, *clicked) == np.mean(model.predict(clicked[0]) == clicked[1])
 
 
 def test_a_search_over_plain_models_displays(rated):

@@ -19,7 +19,7 @@ from recsys.lists.scorer import PairScorer, RatingScorer, Scorer
 from recsys.models.base import State
 from recsys.models.list_model import ListModel
 from recsys.models.rows import doubt_ids, further_rows, require_varied_targets, rows_to_predict
-from recsys.models.sklearn_support import as_scorer_expects, refuse_scorer_of_labels, sklearn_tags
+from recsys.models.sklearn_support import sklearn_tags
 from recsys.models.training_data import IndexedRows, TrainingData
 from recsys.parallel import serial_blas
 
@@ -141,8 +141,6 @@ class Predictor(ListModel[State]):
         """
         if point not in POINTS:
             raise unknown("point", point, POINTS)
-        if point == "mean" and self.training_.schema.binary:
-            refuse_scorer_of_labels(type(self).__name__)
         if is_stream(data):
             chunks = data.chunks(self.training_.schema, labelled=False)
             return np.concatenate([self.predict(chunk, point, users=users, items=items) for chunk in chunks])
@@ -175,8 +173,7 @@ class Predictor(ListModel[State]):
         """
         if not self.has_distribution:
             raise InputError(_NO_DISTRIBUTION)
-        probabilities = self._probabilities(rows_to_predict(self.training_, data, users, items))
-        return as_scorer_expects(self, probabilities) if self.training_.schema.binary else probabilities
+        return self._probabilities(rows_to_predict(self.training_, data, users, items))
 
     def interval(self, data: Any, level: float = 0.9, *, users: Any = None, items: Any = None) -> np.ndarray:
         """Predict bounds on each row's target. Ratings need MCMC.
