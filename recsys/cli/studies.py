@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from recsys.cli import options, output
+from recsys.cli import options, output, study_report
 
 if TYPE_CHECKING:
     from recsys.studies import Study
@@ -33,6 +33,9 @@ def study() -> None:
       recsys study sparsity ml-100k --out sparsity
       recsys study run study.toml
     """
+
+
+study.add_command(study_report.report)
 
 
 def _print_by_condition(result: Study) -> None:

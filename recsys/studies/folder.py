@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypedDict
@@ -16,11 +16,22 @@ from recsys.files import write_text
 
 FORMAT = 2
 TABLES = ("results", "summary", "differences", "slopes", "best")  # each is written as NAME.csv
+PRINT_TABLES = {"latex": "table.tex", "markdown": "table.md", "csv": "table.csv"}
+IMAGE_FORMATS = ("png", "svg", "pdf")
 REPORT = "report.html"
 
+_SPARSITY_FIGURES = ("density", "users", "items")
+_FIGURES = (*_SPARSITY_FIGURES, "cold-start", "solvers", "ablation", "differences", "map", "winners")
+_TABLES_AND_REPORT = {*(f"{table}.csv" for table in TABLES), REPORT}
+_OUTPUTS = {
+    *_TABLES_AND_REPORT,
+    *PRINT_TABLES.values(),
+    *(f"{figure}.{format}" for figure in _FIGURES for format in IMAGE_FORMATS),
+}
 _MANIFEST = "study.json"
 _CELLS = "cells"
 _LOCK = ".lock"
+_OUTPUT_LIST = ".outputs.json"
 # The entries of the manifest that a resumed study must share, and what a folder holds if it does not.
 _MUST_MATCH = {
     "kind": "another kind of study",
@@ -103,8 +114,8 @@ def _require_same_study(folder: Path, earlier: Manifest, manifest: Manifest) -> 
             raise InputError(f"{folder} holds {held} ({earlier[name]}); choose another folder, or delete that one")
 
 
-def _require_unused(folder: Path) -> None:
-    for name in [*(f"{table}.csv" for table in TABLES), REPORT]:
+def _require_unused(folder: Path, names: Iterable[str] = _OUTPUTS) -> None:
+    for name in sorted(names):
         if (folder / name).exists():
             raise InputError(f"{folder} already has a {name} that is not this study's; choose another folder")
 
@@ -136,3 +147,36 @@ def held_for_tables(folder: Path, manifest: Manifest) -> Iterator[None]:
             if earlier["cells"] != manifest["cells"]:
                 raise InputError(f"{folder} holds a study of other models or conditions; choose another folder")
         yield
+
+
+def _own_outputs(folder: Path, identity: Manifest) -> set[str]:
+    """Return the names of the files in a held folder that this study wrote.
+
+    Release 0.1.0 kept no list of them, and wrote neither PDF nor print tables.
+    """
+    try:
+        listed = json.loads((folder / _OUTPUT_LIST).read_bytes())
+        return _OUTPUTS.intersection(listed["files"]) if listed["study"] == identity else set()
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        if not (folder / _MANIFEST).exists():
+            return set()
+    figures = _SPARSITY_FIGURES if identity["kind"] == "sparsity" else [identity["kind"]]
+    return _TABLES_AND_REPORT | {f"{figure}.{format}" for figure in figures for format in ("png", "svg")}
+
+
+@contextmanager
+def replacing_outputs(folder: Path, manifest: Manifest, names: set[str]) -> Iterator[None]:
+    """Let the caller write these files in a held folder, unless one is the user's. Then delete the outdated ones."""
+    identity = {name: manifest[name] for name in _MUST_MATCH}
+
+    def write_list(files: set[str]) -> None:
+        write_text(folder / _OUTPUT_LIST, json.dumps({"study": identity, "files": sorted(files)}))
+
+    own = _own_outputs(folder, identity)
+    _require_unused(folder, names - own)
+    outdated = own - names
+    write_list(names | outdated)  # first, so that a killed run can start again
+    yield
+    for name in outdated:
+        (folder / name).unlink(missing_ok=True)
+    write_list(names)

@@ -1,30 +1,29 @@
-"""A study's figures as files, and one self-contained HTML page with them and its tables."""
+"""One self-contained HTML page with a study's findings, figures and tables."""
 
 from __future__ import annotations
 
 import base64
 from importlib.resources import files
-from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 from jinja2 import Environment
 
 from recsys.display import cell_text
-from recsys.files import write_text
-from recsys.studies.figures import draw_figures
-from recsys.studies.folder import REPORT
-from recsys.studies.style import LABELS, save
-from recsys.studies.tables import StudyTables
+from recsys.studies.paper import wording
+from recsys.studies.paper.findings import findings
+from recsys.studies.paper.formats import as_html
+from recsys.studies.paper.standings import Standings
+from recsys.studies.paper.table import print_table
 
-_INTERVALS = "Intervals are 95%, from a bootstrap over the repeats and the test users, or rows if there are no users."
+_INTERVALS = "Intervals are 95%, from the variance over the sampled users or items and the repeats."
 # The title of each table, and the note beneath it.
 _HEADINGS = {
-    "failures": ("Failures", "These cells are missing from everything below."),
-    "best": ("Best model", "A lead is clear when its paired interval lies above zero. That needs ten test users."),
+    "failures": ("Failures", "These cells are missing from everything else."),
+    "best": ("Best model", "The lead is over the next model, with its paired interval."),
     "slopes": ("Slopes", "The least-squares line through each curve, and the change for each doubling of its axis."),
-    "summary": ("Errors", f"Means over the repeats. {_INTERVALS} A cold row's user or item has no training rating."),
-    "differences": ("Paired differences", "The model's error less the other's, on the same users and training sets."),
+    "summary": ("Measures", f"Means over the repeats. {_INTERVALS} A cold row's user or item has no training row."),
+    "differences": ("Paired differences", "The model's measure less the other's, on the same test and training rows."),
 }
 _SOLVER_HEADINGS = _HEADINGS | {"summary": ("Best epoch", "Where each solver's test error was lowest.")}
 
@@ -53,19 +52,28 @@ def _section(table: pd.DataFrame, title: str, note: str) -> _Section:
     return _Section(title, note, names, rows=[list(row) for row in zip(*columns.values(), strict=True)])
 
 
-def write_report(study: StudyTables, folder: Path) -> None:
-    """Write each figure as PNG and SVG, and the page."""
-    images = {}
-    for name, figure in draw_figures(study).items():
-        save(figure, folder / f"{name}.png")
-        svg = save(figure, folder / f"{name}.svg")
-        images[name] = base64.b64encode(svg).decode()
-
+def _sections(standings: Standings, reference: str | None) -> list[_Section]:
+    study = standings.study
+    tables = {
+        "failures": study.failures,
+        "best": study.best_by(standings.metric),
+        "slopes": study.slopes_of(standings.metric),
+        "summary": study.summary,
+        "differences": study.paired(standings.metric, reference),
+    }
     headings = _SOLVER_HEADINGS if study.kind == "solvers" else _HEADINGS
-    tables = {name: getattr(study, name) for name in headings}
-    sections = [_section(table, *headings[name]) for name, table in tables.items() if len(table)]
+    return [_section(table, *headings[name]) for name, table in tables.items() if len(table)]
 
+
+def report_page(standings: Standings, reference: str | None, drawings: dict[str, bytes]) -> str:
+    """Return the page. `drawings` holds each figure as SVG, by name."""
     source = files("recsys.studies").joinpath("report.html").read_text("utf-8")
     template = Environment(autoescape=True).from_string(source)
-    page = template.render(manifest=study.manifest, images=images, tables=sections, metric=LABELS[study.metrics[0]])
-    write_text(folder / REPORT, page)
+    return template.render(
+        manifest=standings.study.manifest,
+        metric=wording.measure_name(standings),
+        findings=findings(standings),
+        print_table=as_html(print_table(standings)) if standings.estimates else "",
+        images={name: base64.b64encode(svg).decode() for name, svg in drawings.items()},
+        tables=_sections(standings, reference),
+    )

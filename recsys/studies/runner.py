@@ -28,7 +28,8 @@ from recsys.progress import track
 from recsys.studies.cells import Cell, Setup, run_cell
 from recsys.studies.designs.base import Design
 from recsys.studies.folder import FORMAT, Manifest, claimed, has_failed, read_cells, write_cell
-from recsys.studies.results import Study, write_outputs
+from recsys.studies.outputs import write_outputs
+from recsys.studies.results import Study
 from recsys.version import __version__
 
 # The latest release to change what a cell computes. It is part of every key, so raise it with any such change:

@@ -56,4 +56,4 @@ def test_resuming_it_runs_every_cell_again(kind, tmp_path, monkeypatch):
     assert stored.isdisjoint(ran)
     assert study.failures.empty
     assert set(study.results) >= set(stored_results(kind))
-    assert len(list(folder.glob("*.png"))) == 1
+    assert len(list(folder.glob("*.png"))) == 2

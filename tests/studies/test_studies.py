@@ -224,7 +224,7 @@ def test_cold_start_solver_and_ablation_studies_find_what_was_planted(tmp_path):
         data.without("age", "group", "genres", "year"), "fm:epochs=30", repeats=1, jobs=1, out=tmp_path / "a"
     )
     assert ablation.differences.query("model == 'without device' and other == 'all'")["difference_low"].item() > 0
-    assert {path.name for path in tmp_path.glob("*/*.png")} == {"cold-start.png", "solvers.png", "ablation.png"}
+    assert {path.stem for path in tmp_path.glob("*/*.png")} == {"cold-start", "solvers", "ablation", "differences"}
 
 
 def test_a_toml_file(data, serial, tmp_path):
