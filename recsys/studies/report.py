@@ -16,7 +16,7 @@ from recsys.studies.paper.formats import as_html
 from recsys.studies.paper.standings import Standings
 from recsys.studies.paper.table import print_table
 
-_INTERVALS = "Intervals are 95%, from the variance over the sampled users or items and the repeats."
+_INTERVALS = "Intervals are 95%, from the variance over the sampled users and items, and over the repeats."
 # The title of each table, and the note beneath it.
 _HEADINGS = {
     "failures": ("Failures", "These cells are missing from everything else."),

@@ -19,7 +19,7 @@ from recsys.studies.tables import StudyTables
 
 
 class Study(StudyTables):
-    """The outcome of a study. Intervals are 95%, from the variance over the sampled users or items and the repeats.
+    """The outcome of a study. Intervals are 95%, over the sampled users and items and the repeats.
 
     Attributes:
         findings: What the study found by its main measure, in sentences.

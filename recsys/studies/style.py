@@ -146,7 +146,7 @@ def _add_surroundings(figure: Figure, title: str, note: str) -> None:
     _wrap_to_fit(figure, footnote)
     legend = _add_legend(figure)
 
-    note_top = _inches(figure, footnote)[1] + 2 * _MARGIN if note else 0
+    note_top = _inches(figure, footnote)[1] + 2 * _MARGIN if note else _MARGIN
     legend_top = note_top + (_inches(figure, legend)[1] if legend else 0)
     height = figure.get_figheight() + legend_top + _inches(figure, heading)[1]
     figure.set_figheight(height)

@@ -117,13 +117,18 @@ def _test_rows(study: StudyTables) -> str:
     return f"{rows} (split by {settings['by']})" if settings.get("by") else rows
 
 
+def _lists(study: StudyTables) -> str:
+    order = study.manifest["settings"].get("order", "best")
+    return f'lists of {study.top} (order "{order}")'
+
+
 def held_fixed(standings: Standings, conditions: dict[str, Any] | None = None) -> str:
     """Return sentences on what a table or a figure holds fixed, these conditions among it, and on the repeats."""
     study = standings.study
     fixed = [_one_condition(standings, axis, value) for axis, value in (conditions or {}).items()]
     fixed.append(_test_rows(study))
     if study.top:
-        fixed.append(f"lists of {study.top}")
+        fixed.append(_lists(study))
     repeats = study.manifest["repeats"]
     averaged = "One repeat." if repeats == 1 else f"Means of {repeats} repeats."
     if missing_cells(study):
