@@ -52,7 +52,7 @@ def test_resuming_it_runs_every_cell_again(kind, tmp_path, monkeypatch):
     folder = shutil.copytree(STORED / kind, tmp_path / kind)
     stored = {path.stem for path in folder.glob("cells/*.json")}
     study = CALLS[kind](repeats=1, jobs=1, out=folder)
-    assert len(ran) == len(study.manifest["cells"])
+    assert set(ran) == {cell["key"] for cell in study.manifest["cells"]}
     assert stored.isdisjoint(ran)
     assert study.failures.empty
     assert set(study.results) >= set(stored_results(kind))
