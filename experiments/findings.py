@@ -1,14 +1,20 @@
-"""The studies of docs/findings.md: `python -m experiments.findings [100k] [1m]`."""
+"""The studies of docs/findings.md: `python -m experiments.findings [density] [cold] [solvers] [features] [lee] [lists]`."""
 
 import recsys
 from experiments import common
 from recsys import studies
 from recsys.studies.style import save
 
+# Slopes of MAE against density on the Netflix data, from Lee, Sun and Lebanon 2012.
+THEIR_SLOPES = {"user mean": -0.60, "user CF": -4.78, "regularised SVD": -2.30}
 
-def keep(study, prefix):
-    for name, figure in study.figures().items():
-        save(figure, common.FIGURES / f"{prefix}-{name}.png")
+
+def keep(study, prefix, *names, reference=None):
+    """Save some of a study's figures, and print its findings, from which the page's prose is written."""
+    figures = study.figures(reference=reference)
+    for name in names:
+        save(figures[name], common.FIGURES / f"{prefix}-{name}.png")
+    print(*study.findings, sep="\n", flush=True)
     return study
 
 
@@ -19,21 +25,36 @@ def slopes(study):
     return table.add_prefix("per doubling of ").assign(**{"slope against density": line}).reset_index()
 
 
-def small():
-    data = recsys.load("ml-100k")
-    sparsity = keep(studies.sparsity(data), "100k")
-    common.publish("slopes-100k", slopes(sparsity))
-    keep(studies.cold_start(data), "100k")
-    keep(studies.solvers(data, jobs=1), "100k")
-    keep(studies.ablation(data), "100k")
+def density():
+    study = keep(studies.sparsity(recsys.load("ml-100k")), "100k", "density", "differences", reference="baseline")
+    common.publish("slopes-100k", slopes(study))
 
 
-def large():
-    data = recsys.load("ml-1m", time=False)
-    sizes = {"user_counts": [750, 2000, 6040], "item_counts": [450, 1200, 3706]}
-    sparsity = keep(studies.sparsity(data, densities=[0.002, 0.005, 0.012, 0.03], **sizes), "1m")
-    common.publish("slopes-1m", slopes(sparsity))
+def cold():
+    keep(studies.cold_start(recsys.load("ml-100k"), new=["users", "items"]), "100k", "cold-start")
+
+
+def solvers():
+    keep(studies.solvers(recsys.load("ml-100k"), jobs=1), "100k", "solvers")
+
+
+def features():
+    keep(studies.ablation(recsys.load("ml-100k")), "100k", "ablation")
+
+
+def lee():
+    study = keep(studies.from_toml(common.ROOT / "experiments/lee-2012.toml"), "1m", "density", "map", "winners")
+    table = slopes(study)
+    common.publish("slopes-1m", table.assign(theirs=table["model"].map(THEIR_SLOPES).map("{:.2f}".format, "ignore")))
+
+
+def lists():
+    data = recsys.load("ml-100k", time=False)
+    models = ["popular", "ease", "ials", "recommender"]
+    keep(studies.sparsity(data, models, metric="ndcg"), "100k-lists", "density")
+    cold_study = studies.cold_start(data, models, new=["users", "items"], known=[0, 1, 5, 20], metric="ndcg")
+    keep(cold_study, "100k-lists", "cold-start")
 
 
 if __name__ == "__main__":
-    common.main({"100k": small, "1m": large})
+    common.main({part.__name__: part for part in (density, cold, solvers, features, lee, lists)})
