@@ -25,16 +25,18 @@ MOMENTS_WIDTH = 8  # padded to a SIMD vector
 WEIGHTED_VOTES, WEIGHT, VOTERS = range(3)
 # Row k is the unit vector of column k, so that one SIMD addition updates every column.
 POWERS = np.eye(6, MOMENTS_WIDTH, dtype=np.float32)
+COSINE, PEARSON, MSD = range(3)  # the formulas of a similarity
 _ROUNDING = 2e-6  # the relative error of a float32 sum of squares
 
 
 class SimilarityRule(NamedTuple):
     """How two anchors' shared ratings become a similarity."""
 
-    centred: bool  # Pearson, rather than the cosine
+    formula: int  # COSINE, PEARSON or MSD
     shrinkage: float  # n shared ratings scale it by (n − 1) / (n − 1 + shrinkage)
     least_overlap: int  # with fewer shared ratings it is zero
     threshold: float  # it is zero unless above this
+    unit: float = 1.0  # what the ratings have been divided by, which matters only to MSD
 
 
 @inline
@@ -71,7 +73,7 @@ def _similarity(other: int, moments: Array, rule: SimilarityRule) -> tuple[float
     xx = f64(moments[other, _XX])
     yy = f64(moments[other, _YY])
     least_xx = least_yy = 0.0
-    if rule.centred:
+    if rule.formula == PEARSON:
         # A variance within rounding of zero is zero: five equal ratings correlate with nothing.
         least_xx = _ROUNDING * n * xx
         least_yy = _ROUNDING * n * yy
@@ -81,8 +83,13 @@ def _similarity(other: int, moments: Array, rule: SimilarityRule) -> tuple[float
         xx = n * xx - x_sum * x_sum
         yy = n * yy - y_sum * y_sum
     shrink = (n - 1) / (n - 1 + rule.shrinkage) if rule.shrinkage else 1.0
-    similarity = f32(shrink * xy / math.sqrt(xx * yy))
-    defined = (xx > least_xx) & (yy > least_yy)
+    if rule.formula == MSD:
+        squared_differences = rule.unit * rule.unit * max(xx - 2 * xy + yy, 0.0)
+        similarity = f32(shrink * n / (n + squared_differences))
+        defined = n > 0
+    else:
+        similarity = f32(shrink * xy / math.sqrt(xx * yy))
+        defined = (xx > least_xx) & (yy > least_yy)
     return similarity, defined & (n >= rule.least_overlap) & (similarity > rule.threshold)
 
 

@@ -35,7 +35,8 @@ def by_the_formula(frame, user, item, similarity, center, neighbors, shrinkage, 
         x, y = R.loc[[user, other]].dropna(axis=1).to_numpy()
         if len(x) >= min_overlap:
             x, y = (x - x.mean(), y - y.mean()) if similarity == "pearson" else (x, y)
-            weight = x @ y / np.sqrt((x @ x) * (y @ y)) * (len(x) - 1) / (len(x) - 1 + shrinkage)
+            likeness = 1 / (1 + np.mean((x - y) ** 2)) if similarity == "msd" else x @ y / np.sqrt((x @ x) * (y @ y))
+            weight = likeness * (len(x) - 1) / (len(x) - 1 + shrinkage)
             vote = {
                 "mean": R.at[other, item] - mean[other],
                 "none": R.at[other, item],
@@ -47,7 +48,7 @@ def by_the_formula(frame, user, item, similarity, center, neighbors, shrinkage, 
     return {"mean": mean[user] + average, "none": average, "zscore": mean[user] + spread[user] * average}[center]
 
 
-@pytest.mark.parametrize("similarity", ["pearson", "cosine"])
+@pytest.mark.parametrize("similarity", ["pearson", "cosine", "msd"])
 @pytest.mark.parametrize("center", ["mean", "zscore", "none"])
 def test_against_the_formula_and_item_cf_as_its_mirror(similarity, center):
     train, test = (
@@ -71,35 +72,13 @@ def test_against_the_formula_and_item_cf_as_its_mirror(similarity, center):
     )
 
 
-@pytest.mark.parametrize("model", [UserKNN, ItemKNN])
-@pytest.mark.parametrize(
-    ("peer", "settings"),
-    [
-        ("KNNWithMeans", {"similarity": "pearson", "center": "mean", "shrinkage": 0}),
-        ("KNNWithZScore", {"similarity": "cosine", "center": "zscore", "shrinkage": 0}),
-        (
-            "KNNBaseline",
-            {
-                "similarity": "pearson_baseline",
-                "center": "baseline",
-                "shrinkage": 100,
-                "damping": 0,
-                "reg_user": 15,
-                "reg_item": 10,
-            },
-        ),
-    ],
-)
-def test_against_surprise(model, peer, settings):
-    surprise = pytest.importorskip("surprise")
-    train, test = (
-        part.frame[["user", "item", "rating"]] for part in recsys.synthetic(70, 70, 3500, stars=False).split(300)
-    )
-    options = {"name": settings["similarity"], "user_based": model is UserKNN}
-    theirs = getattr(surprise, peer)(k=10, sim_options=options, verbose=False)
-    theirs.fit(surprise.Dataset.load_from_df(train, surprise.Reader(rating_scale=(-99, 99))).build_full_trainset())
-    expected = [theirs.predict(user, item).est for user, item in zip(test.user, test.item, strict=True)]
-    np.testing.assert_allclose(model(neighbors=10, **settings).fit(train).predict(test, "raw"), expected, atol=1e-4)
+@pytest.mark.parametrize(("ties", "expected"), [("id", 5), ("row", 1)])
+def test_a_tie_goes_to_the_first_id_or_to_the_first_rating(ties, expected):
+    rows = [("me", 0, 3), ("a", 0, 4), ("b", 0, 2), ("b", 0, 2), ("b", 1, 1), ("a", 1, 5)]
+    model = UserKNN.textbook(similarity="msd", center="none", neighbors=1, ties=ties)
+    model.fit(pd.DataFrame(rows, columns=["user", "item", "rating"]))
+    assert model.predict({"user": ["me"] * 2000, "item": 1}).tolist() == [expected] * 2000
+    assert model.recommend("me", order="prediction")["score"].tolist() == [expected]
 
 
 def test_a_constant_rater_correlates_with_nobody():

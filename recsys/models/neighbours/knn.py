@@ -16,7 +16,7 @@ from recsys.lists.request import Request
 from recsys.lists.scorer import RatingScorer, Scorer
 from recsys.models.biases import Biases, estimated_penalties
 from recsys.models.neighbours.similarity_table import MOST_ANCHORS
-from recsys.models.neighbours.voting import CENTERS, NORMALIZATIONS, SIMILARITIES, Tallier, Voting, VotingRule
+from recsys.models.neighbours.voting import CENTERS, NORMALIZATIONS, SIMILARITIES, TIES, Tallier, Voting, VotingRule
 from recsys.models.predictor import Predictor
 from recsys.models.settings import setting
 from recsys.models.training_data import IndexedRows, TrainingData
@@ -113,8 +113,9 @@ class NeighbourModel(Predictor[NeighbourState]):
     neighbors: int = setting(40, "How many of the most similar raters vote.", low=1, search=(10, 200))
     similarity: str = setting(
         "pearson",
-        "Computed over shared ratings; with center=baseline, pearson means pearson_baseline.",
-        choices=SIMILARITIES,
+        "Computed over shared ratings; msd is 1 / (1 + their mean squared difference). With center=baseline, "
+        "pearson means pearson_baseline, and pearson_ratings is the correlation of the ratings themselves.",
+        choices=(*SIMILARITIES, "pearson_ratings"),
         search=["pearson", "pearson_baseline"],
     )
     center: str = _CENTER
@@ -124,6 +125,12 @@ class NeighbourModel(Predictor[NeighbourState]):
     )
     min_overlap: int = setting(1, "The fewest shared ratings that make a neighbour.", low=1, high=2**31 - 1)
     threshold: float = setting(0.0, "Only similarities above this vote.", high=1)
+    ties: str = setting(
+        "id",
+        "Which of two equally similar neighbours votes: the one whose id came first in the training rows, or, as in "
+        "Surprise, the one whose rating did. The second makes lists slower.",
+        choices=TIES,
+    )
     damping: float | None = setting(
         None, "The weight of a vote for no change; by default, from shrinkage and center.", search=(0.02, 2.0)
     )
@@ -150,14 +157,18 @@ class NeighbourModel(Predictor[NeighbourState]):
         estimates = zip((self.reg_user, self.reg_item), estimated_penalties(rows.index, rows.y), strict=True)
         return [estimate if given is None else given for given, estimate in estimates]
 
-    def _rule(self) -> VotingRule:
+    def _similarity(self) -> str:
         # Correlation is of departures from the centre, so it follows the choice of centre.
-        follows_baseline = self.similarity == "pearson" and self.center == "baseline"
+        if self.similarity == "pearson" and self.center == "baseline":
+            return "pearson_baseline"
+        return "pearson" if self.similarity == "pearson_ratings" else self.similarity
+
+    def _rule(self) -> VotingRule:
         usual_damping = _DAMPING_MULTIPLES.get(self.center, 1) * self.shrinkage / _SHRINKAGE_PER_DAMPING
         damping = float(usual_damping if self.damping is None else self.damping)
         return VotingRule(
             neighbors=int(self.neighbors),
-            similarity="pearson_baseline" if follows_baseline else self.similarity,
+            similarity=self._similarity(),
             center=self._center(),
             normalize=self.normalize,
             shrinkage=float(self.shrinkage),
@@ -165,6 +176,7 @@ class NeighbourModel(Predictor[NeighbourState]):
             threshold=float(self.threshold),
             damping=damping,
             largest_vote=_LARGEST_VOTE if damping and self._center() == "baseline" else None,
+            ties=self.ties,
         )
 
     def _fit(self, rows: IndexedRows, training: TrainingData) -> NeighbourState:
@@ -181,6 +193,8 @@ class NeighbourModel(Predictor[NeighbourState]):
         return voting.predict(rows.index, voting.neighbourhood, self._threads)
 
     def _scorer(self, request: Request) -> RatingScorer:
+        if self.state_.rule.ties == "row":  # the neighbours then have no one order that serves all the targets
+            return super()._scorer(request)
         return NeighbourScorer(request, self.state_.voting(self._side), self._threads)
 
     def _similarities(self, side: int, entities: np.ndarray) -> np.ndarray:

@@ -68,7 +68,14 @@ class Neighbourhood:
     """Finds each anchor's most similar anchors when they are needed, and tallies their votes."""
 
     def __init__(
-        self, ratings: Sparse, targets: int, compared: Array, votes: Array, measure: SimilarityRule, neighbours: int
+        self,
+        ratings: Sparse,
+        targets: int,
+        compared: Array,
+        votes: Array,
+        measure: SimilarityRule,
+        neighbours: int,
+        precedence: Array | None = None,
     ) -> None:
         """Arrange the ratings by anchor and by target.
 
@@ -79,16 +86,23 @@ class Neighbourhood:
             votes: For each rating, the value that it votes with.
             measure: How shared ratings become a similarity.
             neighbours: The most anchors that vote on one pair.
+            precedence: The ratings' positions, in the order in which their anchors win ties. By default the anchor
+                with the lower number wins, which is the only rule that `tally_all` can follow.
         """
-        self.measure = measure
+        self.ties_by_number = precedence is None
         self.neighbours = min(neighbours, ratings.rows)
         self.targets = targets
         # Scaling by a power of two is exact, and keeps squares within float32.
         magnitude = max(compared.max(), -compared.min(), 1e-300)
         unit = 2.0 ** np.ceil(np.log2(magnitude))
+        self.measure = measure._replace(unit=float(unit))
         self.by_anchor = ratings.with_values((compared / unit).astype(np.float32))
         self.ballots = ratings.with_values(votes.astype(np.float32))
-        indptr, order = group(ratings.column, targets)
+        if precedence is None:
+            indptr, order = group(ratings.column, targets)
+        else:
+            indptr, order = group(ratings.column.take(precedence), targets)
+            order = precedence.take(order)
         self.by_target = Sparse(indptr, ratings.row.take(order), self.by_anchor.value.take(order))
         self.votes = self.ballots.value.take(order)  # one for each entry of `by_target`
 
@@ -139,7 +153,7 @@ class Neighbourhood:
 
     def _busy_anchors(self, anchor: Array, target: Array) -> Array:
         """Return the anchors with so many pairs that one pass over all ratings beats a search for each."""
-        if len(anchor) <= _FEW_PAIRS:
+        if len(anchor) <= _FEW_PAIRS or not self.ties_by_number:
             return np.zeros(0, np.int64)
         search_cost = self.by_target.counts.take(target) + _COST_PER_VOTER * self.neighbours
         pass_cost = len(self.votes) + _PASS_COST_PER_ANCHOR * self.by_anchor.rows + _PASS_COST_PER_TARGET * self.targets

@@ -11,19 +11,22 @@ from dataclasses import asdict, dataclass
 
 import numpy as np
 
-from recsys.arrays import lookup
+from recsys.arrays import distinct, lookup, pair_keys
 from recsys.data.catalog import Catalog
 from recsys.data.schema import USER
-from recsys.kernels.neighbours import SimilarityRule
+from recsys.kernels.grouping import group
+from recsys.kernels.neighbours import COSINE, MSD, PEARSON, SimilarityRule
 from recsys.models.biases import Biases
 from recsys.models.neighbours.neighbourhood import Neighbourhood
 from recsys.models.neighbours.similarity_table import MOST_ANCHORS, SimilarityTable
 from recsys.sparse import Sparse
 from recsys.storage.record import Contents, Record
 
-SIMILARITIES = ("pearson", "pearson_baseline", "cosine")
+_FORMULAS = {"pearson": PEARSON, "pearson_baseline": COSINE, "cosine": COSINE, "msd": MSD}
+SIMILARITIES = tuple(_FORMULAS)
 CENTERS = ("mean", "baseline", "zscore", "none")
 NORMALIZATIONS = ("weights", "count")
+TIES = ("id", "row")
 
 # Damping also shrinks each mean, as this many average ratings for each unit of it would.
 _PSEUDO_RATINGS = 25
@@ -44,11 +47,12 @@ class VotingRule:
     threshold: float
     damping: float
     largest_vote: float | None  # in standard deviations of the votes
+    ties: str
 
     def for_kernels(self) -> SimilarityRule:
         fewest_shared = 2 if self.similarity == "pearson_baseline" else 1
         return SimilarityRule(
-            centred=self.similarity == "pearson",
+            formula=_FORMULAS[self.similarity],
             shrinkage=self.shrinkage,
             least_overlap=max(self.min_overlap, fewest_shared),
             threshold=self.threshold,
@@ -69,6 +73,7 @@ class VotingRule:
             threshold=record.number("threshold", low=0),
             damping=record.number("damping", low=0),
             largest_vote=record.number("largest_vote", low=0) if "largest_vote" in record else None,
+            ties=record.choice("ties", TIES) if "ties" in record else "id",
         )
 
 
@@ -110,6 +115,16 @@ class _AnchorRatings:
         return self.shifted - self.for_each_rating(self.shifted[self.matrix.indptr[:-1]])
 
 
+def _in_order_of_rows(catalog: Catalog, side: int) -> np.ndarray:
+    """Return the positions of the entries of `_AnchorRatings.matrix`, in the order of their first training rows."""
+    _, keys = distinct(pair_keys(catalog.pairs[:, side], catalog.pairs[:, 1 - side]))
+    anchors = (keys >> 32).astype(np.int32)
+    _, pair_of_entry = group(anchors, catalog.shape[side])
+    entry_of_pair = np.empty_like(pair_of_entry)
+    entry_of_pair[pair_of_entry] = np.arange(len(keys))
+    return entry_of_pair
+
+
 class Voting:
     """One side's ratings, centred as the rule says, and the way from a tally of votes back to a rating."""
 
@@ -139,10 +154,15 @@ class Voting:
             compared = own.less_first()
         elif rule.similarity == "cosine":
             compared = own.shifted + own.origin
+        elif rule.similarity == "msd":
+            compared = own.shifted
         else:
             compared = votes if rule.center == "baseline" else own.residuals(biases)
         targets = catalog.shape[1 - side]
-        self.neighbourhood = Neighbourhood(own.matrix, targets, compared, votes, rule.for_kernels(), rule.neighbors)
+        precedence = _in_order_of_rows(catalog, side) if rule.ties == "row" else None
+        self.neighbourhood = Neighbourhood(
+            own.matrix, targets, compared, votes, rule.for_kernels(), rule.neighbors, precedence
+        )
         self._table: SimilarityTable | None = None
         self._table_lock = threading.Lock()
 
