@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 
-from recsys import FFM, FM, MF, Poly2
+from recsys import BPMF, FFM, FM, MF, Poly2
 from recsys.models.names import MODELS
 from recsys.models.predictor import Predictor
 from recsys.models.ranking.base import Ranker
@@ -13,6 +13,7 @@ _SMALL = {
     "mf-sgd": lambda: MF(rank=5, epochs=4, reg=0.1),
     "mf-als": lambda: MF(solver="als", rank=5, epochs=3, reg=8),
     "mf-mcmc": lambda: MF(solver="mcmc", rank=5, epochs=12),
+    "bpmf": lambda: BPMF(rank=3, epochs=8),
     "fm-sgd": lambda: FM(solver="sgd", rank=5, epochs=4, reg=0.1),
     "fm-als": lambda: FM(solver="als", rank=5, epochs=3, reg=8),
     "fm-mcmc": lambda: FM(rank=5, epochs=12),

@@ -10,6 +10,7 @@ from recsys.files import StrPath
 from recsys.models import registry
 from recsys.models.base import Model, opened
 from recsys.models.neighbours.knn import TEXTBOOK
+from recsys.models.products.model import TEXTBOOK as PRODUCT_TEXTBOOK
 from recsys.storage.archive import SavedModel, UnsupportedFileError
 
 MODELS: dict[str, type[Model[Any]]] = {
@@ -20,6 +21,8 @@ PRESETS: dict[str, tuple[str, dict[str, Any]]] = {
     "user-knn-textbook": ("user-knn", TEXTBOOK),
     "item-knn-textbook": ("item-knn", TEXTBOOK),
     "slope-one-textbook": ("slope-one", {"damping": 0.0}),
+    "nmf-textbook": ("nmf", PRODUCT_TEXTBOOK),
+    "pmf-textbook": ("pmf", PRODUCT_TEXTBOOK),
     "lr": ("fm", {"rank": 0, "solver": "sgd", "history": False}),
     **{f"{name}-{solver}": (name, {"solver": solver}) for name in ("mf", "fm") for solver in ("sgd", "als", "mcmc")},
 }

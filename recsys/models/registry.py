@@ -3,10 +3,13 @@
 from recsys.models.baseline import Baseline as Baseline
 from recsys.models.factor.ffm import FFM as FFM
 from recsys.models.factor.ffm import Poly2 as Poly2
+from recsys.models.factor.fm import BPMF as BPMF
 from recsys.models.factor.fm import FM as FM
 from recsys.models.factor.fm import MF as MF
 from recsys.models.neighbours.knn import ItemKNN as ItemKNN
 from recsys.models.neighbours.knn import UserKNN as UserKNN
+from recsys.models.products.model import NMF as NMF
+from recsys.models.products.model import PMF as PMF
 from recsys.models.ranking.bpr import BPR as BPR
 from recsys.models.ranking.ease import EASE as EASE
 from recsys.models.ranking.ials import IALS as IALS

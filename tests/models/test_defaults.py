@@ -13,7 +13,7 @@ from recsys.models.biases import estimated_penalties
 from recsys.models.names import build
 
 NEIGHBOURS = ["user-knn", "item-knn", "slope-one"]
-FACTORS = ["mf-sgd", "mf-als", "mf-mcmc", "fm-sgd", "fm-als", "fm-mcmc", "ffm", "poly2"]
+FACTORS = ["mf-sgd", "mf-als", "mf-mcmc", "pmf", "nmf", "fm-sgd", "fm-als", "fm-mcmc", "ffm", "poly2"]
 TEST_ROWS = 3000
 NOISE = 0.7
 CHANCE = 1.015  # by which one error may pass another: where Baseline's penalties are right, nothing can beat it
@@ -102,10 +102,10 @@ def test_repeated_pairs_do_not_flatter_the_validation(name):
     assert model(name).fit(repeated).trace_["validation"].min() > 0.9 * NOISE
 
 
-@pytest.mark.parametrize("name", ["user-knn-textbook", "item-knn-textbook", "slope-one-textbook"])
+@pytest.mark.parametrize("name", [*NEIGHBOURS, "pmf", "nmf"])
 def test_the_textbook_forms_lose_on_sparse_data(name):
     split = made_up(**CASES["sparse"])
-    assert rmse(model(name), *split) > 1.05 * rmse(Baseline(), *split)
+    assert rmse(model(f"{name}-textbook"), *split) > 1.05 * rmse(Baseline(), *split)
 
 
 @pytest.mark.parametrize("role", ["user", "item"])

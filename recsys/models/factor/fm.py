@@ -102,6 +102,32 @@ class MF(FactorModel):
         return EncodingOptions(features=False)
 
 
+class BPMF(MF):
+    """Bayesian probabilistic matrix factorization, which is `MF(solver="mcmc")` under its name in the literature.
+
+    r̂ = μ + b_u + b_i + p_u·q_i, averaged over Gibbs draws
+
+    The users' vectors share a normal prior whose mean and precision matrix are learned, and so do the items'. So there
+    is no penalty to choose. Unlike the paper's model it has biases, which join the vectors under those priors.
+
+    Attributes:
+        w0_, w_, V_: The intercept, the biases and the factors, each with a first axis of draws.
+        feature_names_: The user or item that each bias and vector belongs to.
+        chosen_: The settings that the fit ended with, whether given or automatic.
+        trace_: The loss, the noise and the time of each sweep.
+
+    Example:
+        >>> train, test = recsys.synthetic(50, 40, 800).split(0.2)
+        >>> recsys.BPMF(rank=4, epochs=20).fit(train).interval(test, 0.9).shape
+        (160, 2)
+
+    References:
+        Salakhutdinov and Mnih 2008, "Bayesian probabilistic matrix factorization using Markov chain Monte Carlo".
+    """
+
+    solver: str = shared.SOLVER.but(default="mcmc", choices=("mcmc",))
+
+
 class FM(FactorModel):
     """The factorization machine, which gives every feature a weight and a vector.
 

@@ -32,7 +32,12 @@ REG_BIAS = setting(
 REG_INTERCEPT = setting(0.0, "Penalty on the intercept w0.", high=1e9, only_if=_OPTIMISERS)
 REG_GROUPS = setting(None, "Multipliers of the penalties, by column, block or '(history)'.", only_if=_OPTIMISERS)
 LEARNING_RATE = setting(
-    None, "AdaGrad's learning rate.", above=True, high=1e6, search=(0.05, 0.8), only_if={"solver": ("sgd",)}
+    None,
+    "AdaGrad's learning rate; one for plain SGD, such as 0.005, is far too low.",
+    above=True,
+    high=1e6,
+    search=(0.05, 0.8),
+    only_if={"solver": ("sgd",)},
 )
 EARLY_STOPPING = setting(
     None, "Stop at the best epoch on held-out rows; by default, unless epochs is set.", only_if=_OPTIMISERS

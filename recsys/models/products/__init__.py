@@ -1,0 +1,1 @@
+"""Rating models whose prediction is a dot product alone, with no biases: PMF and NMF."""
