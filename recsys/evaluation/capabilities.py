@@ -13,8 +13,10 @@ from typing import Any, TypeGuard
 from recsys.data.dataset import Dataset
 from recsys.data.ids import Vocabulary
 from recsys.data.inputs import later_rows, training_rows
+from recsys.data.schema import Schema
 from recsys.errors import InputError
 from recsys.models.base import Model
+from recsys.models.factor.model import FactorModel
 from recsys.models.list_model import ListModel
 from recsys.models.protocols import RankingModel, RatingModel, TagModel
 from recsys.models.settings import SearchRange
@@ -88,6 +90,16 @@ def has_setting(model: Any, name: str) -> bool:
 def uses_features(model: Any, *, undeclared: bool) -> bool:
     """Return whether the model uses more than the ids, or `undeclared` if it does not say."""
     return bool(getattr(model, "uses_features", undeclared))
+
+
+def uses_time(model: Any, schema: Schema) -> bool:
+    """Return whether a model that uses features learns from the time of such rows. One that does not say may."""
+    if isinstance(model, FactorModel):
+        if not schema.rates_pairs:  # the hour and the weekday are then fields
+            return True
+        if schema.binary:  # which has time effects only on request
+            return bool(getattr(model, "time_effects", False))
+    return bool(getattr(model, "uses_time", True))
 
 
 def refuses_weights(model: Any, data: Dataset) -> bool:

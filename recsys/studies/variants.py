@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from recsys.data.dataset import Dataset
 from recsys.errors import InputError
-from recsys.evaluation.capabilities import has_setting, keeps_trace, uses_features, uses_history
+from recsys.evaluation.capabilities import has_setting, keeps_trace, uses_features, uses_history, uses_time
 from recsys.evaluation.specs import IDS_ONLY, ModelSpec
 from recsys.solvers.penalties import HISTORY
 
@@ -14,17 +14,28 @@ NO_TIME = "-no-time"  # after a model's name, this hides the time from it
 _TIME = "timestamp"
 
 
+def variant_name(model: str, suffix: str) -> str:
+    """Return the name of a model's variant. The suffix goes before any settings, as in "fm-ids:rank=8"."""
+    name, colon, settings = model.partition(":")
+    return name + suffix + colon + settings
+
+
 def _twin(spec: ModelSpec, suffix: str, without: tuple[str, ...] | None) -> ModelSpec:
-    model_name, colon, settings = spec.name.partition(":")
-    return replace(spec, name=model_name + suffix + colon + settings, without=without)
+    return replace(spec, name=variant_name(spec.name, suffix), without=without)
+
+
+def _used_columns(spec: ModelSpec, data: Dataset) -> list[str]:
+    """Return the feature columns, but for a time that the model ignores."""
+    return [column for column in data.feature_columns if column != _TIME or uses_time(spec.model, data.schema)]
 
 
 def _twins(spec: ModelSpec, data: Dataset, *, separates_time: bool) -> list[ModelSpec]:
     """Return the model with fewer of the features that it uses, if there are any."""
     if spec.without is None or not uses_features(spec.model, undeclared=False):
         return []
-    has_side_features = any(column != _TIME for column in data.feature_columns)
-    has_time = _TIME in data.feature_columns and getattr(spec.model, "uses_time", True)
+    columns = _used_columns(spec, data)
+    has_side_features = any(column != _TIME for column in columns)
+    has_time = _TIME in columns
     twins = []
     if has_side_features or has_time:
         twins.append(_twin(spec, IDS_ONLY, without=None))
@@ -65,11 +76,11 @@ def ablated(spec: ModelSpec, data: Dataset) -> list[ModelSpec]:
     """Return the model with all feature groups and with all but each; then with none, and with each alone."""
     if not uses_features(spec.build(), undeclared=True):
         raise InputError(f"{spec.name} uses only the ids, so there is nothing to take away from it")
-    groups = list(data.feature_columns)
+    groups = _used_columns(spec, data)
     if data.has_pairs and uses_history(spec.model):
         groups.append(HISTORY)
     if not groups:
-        raise InputError("the data has no feature columns to take away")
+        raise InputError("the data has no feature columns to take away that the model uses")
     removed = {"all": [], **{f"without {group}": [group] for group in groups}}
     if data.has_pairs:
         removed["ids"] = groups

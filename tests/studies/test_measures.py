@@ -11,7 +11,7 @@ from recsys import InputError, studies
 from recsys.evaluation.specs import model_specs
 from recsys.studies.designs.cold_start import ColdStart
 from recsys.studies.designs.sparsity import Sparsity
-from recsys.studies.variants import with_and_without_features
+from recsys.studies.variants import ablated, with_and_without_features
 
 ONCE = {"repeats": 1, "jobs": 1}
 
@@ -141,3 +141,21 @@ def test_only_models_that_use_a_kind_of_feature_also_run_without_it(data):
         *("mf", "fm-sgd-ids", "fm-sgd", "fm-ids", "fm-no-time", "fm"),
     ]
     assert variants[-2].view(data).feature_columns == data.feature_columns[:-1]
+
+
+@pytest.mark.parametrize("name", ["lr:epochs=2", "fm:epochs=2", "fm-sgd:epochs=2"])
+@pytest.mark.parametrize("target", ["stars", "likes", "clicks"])
+def test_time_is_taken_away_exactly_where_it_changes_the_predictions(name, target):
+    frame = recsys.synthetic(30, 30, 500).frame
+    if target != "stars":
+        frame = frame.assign(rating=(frame["rating"] > 3).astype(int))
+    if target == "clicks":
+        frame = frame.rename(columns={"rating": "click"})
+    rows = recsys.Dataset(frame, context=["device"])
+    [spec] = model_specs([name])
+    timeless = rows.without("timestamp")
+    timed, untimed = (spec.build(threads=1).fit(each).predict(each) for each in (rows, timeless))
+    matters = not np.allclose(timed, untimed)
+    twins = with_and_without_features([spec], rows, separates_time=True)
+    assert any("-no-time" in twin.name for twin in twins) == matters
+    assert any(variant.name == "without timestamp" for variant in ablated(spec, rows)) == matters

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from recsys.evaluation.specs import IDS_ONLY
 from recsys.studies.paper import wording
-from recsys.studies.paper.families import CONTRASTS, group_effects, variant_name
+from recsys.studies.paper.families import CONTRASTS, group_effects
 from recsys.studies.paper.standings import Reading, Standings, Sweep
 from recsys.studies.paper.wording import listed
-from recsys.studies.variants import NO_TIME
+from recsys.studies.variants import NO_TIME, variant_name
 
 
 class _Addition(NamedTuple):

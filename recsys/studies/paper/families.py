@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from recsys.evaluation.specs import IDS_ONLY
 from recsys.studies.paper.standings import Reading, Standings
-from recsys.studies.variants import NO_TIME
+from recsys.studies.variants import NO_TIME, variant_name
 
 
 class Contrast(NamedTuple):
@@ -32,12 +32,6 @@ def group_effects(standings: Standings, contrast: Contrast) -> dict[str, Reading
         for model in standings.models
         if model.startswith(contrast.prefix)
     }
-
-
-def variant_name(model: str, suffix: str) -> str:
-    """Return the name of a model's variant. The suffix goes before any settings, as in "fm-ids:rank=8"."""
-    name, colon, settings = model.partition(":")
-    return name + suffix + colon + settings
 
 
 def family_heads(models: list[str]) -> dict[str, str]:
