@@ -63,6 +63,7 @@ def _chosen(spec: ModelSpec, tuning: Tuning) -> _Chosen:
     "--metric", help="Such as rmse, mae, logloss, auc, ndcg, recall or f1; by default, one that suits the data."
 )
 @options.top_option
+@options.order_option
 @click.option("--by", metavar="WAY", help="How to split off the validation rows, as for `recsys compare`.")
 @click.option("-o", "--out", "--output", metavar="FILE", help="Write the result as JSON, for `recsys fit --params`.")
 @options.scheduler_option
@@ -74,6 +75,7 @@ def tune(
     space: dict[str, str] | None,
     metric: str | None,
     top: int | None,
+    order: str | None,
     by: str | None,
     out: str | None,
     scheduler: str | None,
@@ -103,7 +105,16 @@ def tune(
     with options.cluster(scheduler) as client:
         output.note_dropped(read().dropped)
         tuning = recsys.tune(
-            spec, read(), trials, space=ranges, metric=metric, top=top, by=by, seed=seed, client=client
+            spec,
+            read(),
+            trials,
+            space=ranges,
+            metric=metric,
+            top=top,
+            order=order or "best",
+            by=by,
+            seed=seed,
+            client=client,
         )
     chosen = _chosen(spec, tuning)
     result = {"model": chosen.name, "settings": chosen.settings, "metric": tuning.metric, "score": tuning.score}

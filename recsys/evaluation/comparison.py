@@ -18,6 +18,7 @@ from recsys.evaluation.defaults import (
     list_length_for,
     reported_measures,
     require_measure,
+    require_order,
     usual_measures,
     usual_models,
     usual_split,
@@ -70,19 +71,17 @@ class _Run(NamedTuple):
 
 
 def _measure(plan: _Plan, run: _Run) -> dict[str, Any]:
-    train, test, _, by = plan.splits[run.fold]
+    split = plan.splits[run.fold]
+    train, test = run.spec.view(split.train), run.spec.view(split.test)
     labels = {"place": run.place, "model": run.spec.name, "fold": run.fold}
     try:
-        measured = fit_and_measure(
-            run.spec.build(), run.spec.view(train), run.spec.view(test), top=plan.top, scope=ListScope(order=plan.order)
-        )
+        measured = fit_and_measure(run.spec.build(), train, test, top=plan.top, scope=ListScope.of(split, plan.order))
     except InputError as error:
         if not plan.skips_refusals:
             raise
         return labels | {"refusal": str(error)}
-    return (
-        labels | measured.scores_with_median() | measured.seconds | {_SUMS: unit_sums(measured.parts(), list_units(by))}
-    )
+    sums = unit_sums(measured.parts(), list_units(split.by))
+    return labels | measured.scores_with_median() | measured.seconds | {_SUMS: sums}
 
 
 def _without_refusals(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -118,6 +117,7 @@ def _run(
     reference: str | None = None,
 ) -> pd.DataFrame:
     """Measure the given models, or else the usual ones, all in the same way."""
+    require_order(order)
     specs = [] if models is None else model_specs(models)
     top = list_length_for(data, top, metrics, (spec.build() for spec in specs))
     for metric in metrics:

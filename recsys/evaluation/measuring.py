@@ -17,7 +17,7 @@ from recsys.data.ids import Vocabulary
 from recsys.data.inputs import is_stream, later_rows, training_rows
 from recsys.data.schema import Task
 from recsys.evaluation.capabilities import labelled_rows, only_ranks, training_of
-from recsys.evaluation.defaults import LIST_LENGTH, TAGS_PER_POST
+from recsys.evaluation.defaults import LIST_LENGTH, TAGS_PER_POST, Split
 from recsys.evaluation.external.surprise_model import adapted
 from recsys.evaluation.jobs import timed
 from recsys.evaluation.metrics import error_parts, errors, is_cold, medians, predictions
@@ -44,6 +44,11 @@ class ListScope(NamedTuple):
     withheld: pd.DataFrame | None = None  # rows that are neither trained on nor tested, whose items are left out too
     candidates: pd.Series | None = None  # the only items to rank
     order: str = "best"  # of a rating model's lists
+
+    @classmethod
+    def of(cls, split: Split, order: str = "best") -> ListScope:
+        """Return the scope of a plain split. Items that it holds out whole are ranked alone, or no list could hit."""
+        return cls(candidates=split.test.frame["item"] if split.by == "item" else None, order=order)
 
 
 _EVERY_ITEM = ListScope()

@@ -20,12 +20,13 @@ from recsys.evaluation.defaults import (
     LOWER_IS_BETTER,
     Split,
     list_length,
+    require_order,
     usual_measures,
     usual_split,
 )
 from recsys.evaluation.external.settings import Adjustable
 from recsys.evaluation.jobs import run_jobs
-from recsys.evaluation.measuring import fit_and_measure
+from recsys.evaluation.measuring import ListScope, fit_and_measure
 from recsys.evaluation.search_space import Space, checked_space, declared_space, suggest
 from recsys.evaluation.specs import model_spec, settings_text
 from recsys.limits import require_memory
@@ -69,6 +70,7 @@ class _Objective(NamedTuple):
     split: Split
     metric: str
     top: int | None  # the length of the lists to judge, or None to measure predictions
+    order: str  # of a rating model's lists
 
     def loss(self, score: float) -> float:
         """Return a score as something to minimise."""
@@ -107,9 +109,12 @@ def _in_effect(adjustable: Adjustable, settings: dict[str, Any]) -> dict[str, An
 def _run_trial(objective: _Objective, trial: _Trial) -> _Trial:
     """Return the trial with its score. Settings that the model refuses, or diverges with, end only their own trial."""
     trial = trial._replace(settings=_in_effect(objective.adjustable, trial.settings))
+    split = objective.split
     try:
         model = objective.adjustable.with_settings(trial.settings)
-        measured = fit_and_measure(model, objective.split.train, objective.split.test, top=objective.top)
+        measured = fit_and_measure(
+            model, split.train, split.test, top=objective.top, scope=ListScope.of(split, objective.order)
+        )
     except InputError as error:
         if trial.number == 0:
             raise
@@ -155,6 +160,7 @@ def tune(
     space: Mapping[str, Any] | None = None,
     metric: str | None = None,
     top: int | None = None,
+    order: str = "best",
     by: str | None = None,
     seed: int = 0,
     client: Any = None,
@@ -172,6 +178,7 @@ def tune(
         metric: One of `evaluate`'s measures; by default RMSE for ratings, log loss for clicks, F1 for tags, and NDCG
             for lists. A measure of lists, such as "ndcg", tunes a rating model's lists too.
         top: Judge lists of this length. On a log, or for a model that only ranks, it is 10 by default.
+        order: As for `compare`.
         by: A way to split off the validation rows, as in `Dataset.split`, or the name of a published fold.
         seed: Fixes the validation rows and the search.
         client: A Dask client, to run the trials on its cluster.
@@ -197,6 +204,7 @@ def tune(
     ranges = declared_space(search_space(model)) if space is None else checked_space(adjustable, space)
     data = spec.view(training_rows(data))
     require_count(trials, "trials")
+    require_order(order)
     require_memory(_BYTES_PER_TRIAL * int(trials), f"the record of {trials:,} trials", "lower trials")
     top = list_length(data, top, [model])
     if top is None and metric in LIST_MEASURES:
@@ -208,7 +216,7 @@ def tune(
 
     if by is None:
         data = data.with_folds({})  # the validation rows are a fifth, whatever folds were published
-    objective = _Objective(adjustable, usual_split(data, by, seed), metric, top)
+    objective = _Objective(adjustable, usual_split(data, by, seed), metric, top, order)
     finished = _search(objective, ranges, trials, seed, client)
     _warn_of_failures(finished)
     best = min((trial for trial in finished if not trial.failure), key=lambda trial: objective.loss(trial.score))

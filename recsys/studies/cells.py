@@ -96,9 +96,8 @@ def _result(setup: Setup, cell: Cell, train: Dataset, test: Dataset) -> CellResu
         return _traced_result(model, train, test)
     if not setup.trials:
         return _final_result(model, train, test, setup, cell)
-    tuning = tune(
-        model, train, setup.trials, metric=setup.metric.removesuffix("_median"), top=setup.top, seed=cell.repeat
-    )
+    metric = setup.metric.removesuffix("_median")
+    tuning = tune(model, train, setup.trials, metric=metric, top=setup.top, order=setup.order, seed=cell.repeat)
     result = _final_result(tuning.model, train, test, setup, cell)
     result["rows"][0]["tuned"] = ":".join(settings_text(tuning.settings))
     return result

@@ -14,15 +14,14 @@ from typing import Any
 from recsys.data.dataset import Dataset
 from recsys.display import counted
 from recsys.encoding.leaks import ClickSample, refuse_leaks
-from recsys.errors import InputError, unknown, warn
+from recsys.errors import InputError, warn
 from recsys.evaluation.capabilities import is_recsys_model, refuses_weights, uses_features
-from recsys.evaluation.defaults import reported_measures, require_measure
+from recsys.evaluation.defaults import WHOLE_LIST_MEASURES, reported_measures, require_measure, require_order
 from recsys.evaluation.jobs import run_jobs
 from recsys.evaluation.specs import ModelSpec
 from recsys.evaluation.tuning import require_tunable
 from recsys.files import StrPath
 from recsys.limits import require_memory
-from recsys.models.list_model import ORDERS
 from recsys.parallel import thread_count
 from recsys.progress import track
 from recsys.studies.cells import Cell, Setup, run_cell
@@ -62,8 +61,7 @@ class RunOptions:
         _require_whole("repeats", self.repeats, low=1)
         _require_whole("seed", self.seed, low=0)
         _require_whole("tune", self.tune, low=0)
-        if self.order not in ORDERS:
-            raise unknown("order", self.order, ORDERS)
+        require_order(self.order)
         if self.jobs is not None:
             _require_whole("jobs", self.jobs, low=1)
 
@@ -129,6 +127,10 @@ def run_study(
     measures = reported_measures(data.schema, by_lists=options.top is not None)
     metric = options.metric or measures[0]
     require_measure(metric, measures)
+    if options.tune and metric in WHOLE_LIST_MEASURES:
+        raise InputError(
+            f"models cannot be tuned by {metric}; name a metric such as ndcg, and {metric} is measured too"
+        )
     for spec in specs:
         _check_model(spec, data, options)
     cell_count = len(specs) * len(design.conditions) * options.repeats

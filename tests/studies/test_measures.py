@@ -9,6 +9,7 @@ import pytest
 import recsys
 from recsys import InputError, studies
 from recsys.evaluation.specs import model_specs
+from recsys.studies import cells
 from recsys.studies.designs.cold_start import ColdStart
 from recsys.studies.designs.sparsity import Sparsity
 from recsys.studies.variants import ablated, with_and_without_features
@@ -159,3 +160,30 @@ def test_time_is_taken_away_exactly_where_it_changes_the_predictions(name, targe
     twins = with_and_without_features([spec], rows, separates_time=True)
     assert any("-no-time" in twin.name for twin in twins) == matters
     assert any(variant.name == "without timestamp" for variant in ablated(spec, rows)) == matters
+
+
+def test_comparing_and_tuning_by_item_rank_the_new_items_alone(data):
+    train, test = data.split(0.2, by="item")
+    lists = recsys.evaluate_ranking(recsys.Popular().fit(train), test, n=5, candidates=test.frame["item"].unique())
+    expected = lists["ndcg"].iloc[0]
+    assert expected > 0
+    assert recsys.compare(data, "popular", by="item", top=5)["ndcg"].item() == pytest.approx(expected)
+    assert recsys.tune("popular", data, 1, by="item", top=5).score == pytest.approx(expected)
+
+
+def test_lists_are_tuned_in_the_order_in_which_they_are_judged(data, monkeypatch):
+    tunings = []
+    monkeypatch.setattr(
+        cells, "tune", lambda *given, **named: tunings.append(recsys.tune(*given, **named)) or tunings[0]
+    )
+    studies.sparsity(data, "baseline", densities=[0.4], metric="ndcg", order="prediction", tune=1, **ONCE)
+    train, _ = data.split(0.2)
+    expected = recsys.compare(train, "baseline", metric="ndcg", order="prediction")["ndcg"].item()
+    assert tunings[0].score == pytest.approx(expected)
+
+
+def test_a_measure_that_cannot_be_tuned_by_and_an_unknown_order_are_refused_at_once(data):
+    with pytest.raises(InputError, match="cannot be tuned by coverage"):
+        studies.sparsity(data, "user-knn", metric="coverage", tune=2, **ONCE)
+    with pytest.raises(InputError, match="did you mean 'prediction'"):
+        recsys.compare(data, [ByNumber], order="predictions")

@@ -43,7 +43,7 @@ class OneSplit:
         return self.rows.train, self.rows.test
 
     def list_scope(self, condition: Condition, repeat: int) -> ListScope:
-        return ListScope(candidates=self.rows.test.frame["item"] if self.rows.by == "item" else None)
+        return ListScope.of(self.rows)
 
     def list_units(self, condition: Condition) -> tuple[str, ...]:
         return list_units(self.rows.by)
