@@ -21,6 +21,7 @@ LIST_MEASURES = ("ndcg", "recall", "precision", "hit_rate", "map", "mrr")
 LOWER_IS_BETTER = ("rmse", "mae", "mae_median", "logloss")
 WHOLE_LIST_MEASURES = ("coverage", "novelty")  # of all the lists together, so they have no intervals
 
+_PREDICTION_MEASURES = (*LOWER_IS_BETTER, "auc")
 _RANKING_MODELS = ("popular", "ease", "ials", "bpr", "recommender")
 _FEWEST_TIMES = 5  # with fewer distinct times, the latest fifth of a log is no fifth at all
 
@@ -118,8 +119,16 @@ def reported_measures(schema: Schema, *, by_lists: bool) -> tuple[str, ...]:
 
 def require_measure(metric: str, measures: Sequence[str]) -> None:
     """Raise `InputError` unless `metric` is one of `measures`."""
-    if metric not in measures:
-        raise unknown("metric", metric, measures)
+    if metric in measures:
+        return
+    if metric in _PREDICTION_MEASURES and LIST_MEASURES[0] in measures:
+        raise InputError(
+            f"{metric} measures predictions, but here lists are judged, as they are on a log of events, beside a model "
+            f"that only ranks, with top, or for a metric of lists; the choices are: {', '.join(measures)}"
+        )
+    if metric in _PREDICTION_MEASURES + LIST_MEASURES + WHOLE_LIST_MEASURES:
+        raise InputError(f"the metric {metric} does not apply here; the choices are: {', '.join(measures)}")
+    raise unknown("metric", metric, measures)
 
 
 def require_order(order: str) -> None:

@@ -12,14 +12,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from recsys.data.inputs import training_rows
-from recsys.errors import InputError, unknown, warn
+from recsys.errors import InputError, warn
 from recsys.evaluation.capabilities import is_recsys_model, search_space
 from recsys.evaluation.defaults import (
-    LIST_LENGTH,
-    LIST_MEASURES,
     LOWER_IS_BETTER,
     Split,
-    list_length,
+    list_length_for,
+    require_measure,
     require_order,
     usual_measures,
     usual_split,
@@ -206,13 +205,10 @@ def tune(
     require_count(trials, "trials")
     require_order(order)
     require_memory(_BYTES_PER_TRIAL * int(trials), f"the record of {trials:,} trials", "lower trials")
-    top = list_length(data, top, [model])
-    if top is None and metric in LIST_MEASURES:
-        top = list_length(data, LIST_LENGTH)
+    top = list_length_for(data, top, [metric], [model])
     measures = usual_measures(data.schema, by_lists=top is not None)
     metric = metric or measures[0]
-    if metric not in measures:
-        raise unknown("metric", metric, measures)
+    require_measure(metric, measures)
 
     if by is None:
         data = data.with_folds({})  # the validation rows are a fifth, whatever folds were published

@@ -108,10 +108,19 @@ def _locked(folder: Path) -> Iterator[None]:
         yield
 
 
+def _contrast(earlier: Any, wanted: Any) -> str:
+    """Return what a folder's manifest has where another is wanted. Of settings, it names only those that differ."""
+    if not isinstance(earlier, dict):
+        return str(earlier)
+    names = [name for name in earlier | wanted if earlier.get(name) != wanted.get(name)]
+    return "; ".join(f"{name} is {earlier.get(name, 'unset')}, not {wanted.get(name, 'unset')}" for name in names)
+
+
 def _require_same_study(folder: Path, earlier: Manifest, manifest: Manifest) -> None:
     for name, held in _MUST_MATCH.items():
         if earlier[name] != manifest[name]:
-            raise InputError(f"{folder} holds {held} ({earlier[name]}); choose another folder, or delete that one")
+            contrast = _contrast(earlier[name], manifest[name])
+            raise InputError(f"{folder} holds {held} ({contrast}); choose another folder, or delete that one")
 
 
 def _require_unused(folder: Path, names: Iterable[str] = _OUTPUTS) -> None:

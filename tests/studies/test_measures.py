@@ -187,3 +187,17 @@ def test_a_measure_that_cannot_be_tuned_by_and_an_unknown_order_are_refused_at_o
         studies.sparsity(data, "user-knn", metric="coverage", tune=2, **ONCE)
     with pytest.raises(InputError, match="did you mean 'prediction'"):
         recsys.compare(data, [ByNumber], order="predictions")
+
+
+def test_a_measure_of_the_wrong_kind_is_not_taken_for_a_misspelling(data):
+    with pytest.raises(InputError, match=r"mae measures predictions, but here lists are judged.*only ranks"):
+        recsys.compare(data, ["baseline", "popular"], metric="mae")
+    study = studies.sparsity(data, "baseline", densities=[0.1], **ONCE)
+    with pytest.raises(InputError, match="map does not apply here"):
+        study.table("map")
+
+
+def test_a_folder_with_other_settings_says_which_differ(data, tmp_path):
+    studies.sparsity(data, "baseline", densities=[0.1], out=tmp_path, **ONCE)
+    with pytest.raises(InputError, match=r"\(top is unset, not 10; order is unset, not best\)"):
+        studies.sparsity(data, "baseline", densities=[0.1], metric="ndcg", out=tmp_path, **ONCE)
