@@ -47,6 +47,12 @@ class Contest:
         models = self.estimates[condition]
         return sorted(models, key=lambda model: np.nan_to_num(sign * models[model].value, nan=np.inf))
 
+    def _beats(self, condition: Hashable, model: str, other: str) -> bool:
+        """Return whether a model is significantly better, over the repeats that both have."""
+        paired = self.difference(condition, model, other)
+        is_gain = (paired["difference"] < 0) == (self.metric in LOWER_IS_BETTER)
+        return is_gain and paired["p_adjusted"] < SIGNIFICANCE
+
     def winner(self, condition: Hashable) -> dict[str, Any]:
         """Return the best model, its lead over the next, and whether it clearly leads every other."""
         best, *others = self.ranking(condition)
@@ -56,5 +62,5 @@ class Contest:
         higher, lower = (others[0], best) if self.metric in LOWER_IS_BETTER else (best, others[0])
         lead = self.difference(condition, higher, lower, "lead")
         del lead["p"], lead["p_adjusted"]
-        is_clear = all(self.difference(condition, best, other)["p_adjusted"] < SIGNIFICANCE for other in others)
+        is_clear = all(self._beats(condition, best, other) for other in others)
         return row | {"next": others[0], **lead, "clear": is_clear}

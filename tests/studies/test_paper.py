@@ -14,6 +14,7 @@ import recsys
 from recsys import studies
 from recsys.cli import run
 from recsys.errors import DataWarning, InputError
+from recsys.studies.designs.sparsity import Sparsity
 from recsys.studies.style import image, look
 
 STORED = Path(__file__).parent / "format-1"
@@ -250,3 +251,36 @@ def test_saving_again_replaces_only_the_studys_own_files(clear, tmp_path):
     assert (tmp_path / "map.png").read_text() == "mine"
     with pytest.raises(InputError, match="not this study's"):
         sparsity("baseline", seed=1).save(tmp_path)
+
+
+def test_a_model_that_fails_in_its_hard_repeats_is_not_significantly_best():
+    class Uneven(Oracle):
+        """Does far worse in its second repeat, or fails there."""
+
+        def __init__(self, shift, fails):
+            super().__init__(shift)
+            self.fails = fails
+
+        def fit(self, train):
+            is_hard = train.fingerprint() != easy.fingerprint()
+            if is_hard and self.fails:
+                raise RuntimeError("boom")
+            self.error = self.shift + is_hard
+
+    easy, _ = Sparsity(DATA, densities=[0.1], test_size=0.2, seed=0).split(
+        {"density": 0.1, "users": 120, "items": 60}, 0
+    )
+    with pytest.warns(DataWarning, match="boom"):
+        study = sparsity({"good": Uneven(0.2, False), "lucky": Uneven(0.4, True)}, densities=[0.1], repeats=2)
+    assert study.best[["model", "clear"]].to_numpy().tolist() == [["lucky", False]]
+    assert "significantly best" not in study.table(format="csv")
+    assert ",significantly worse" not in study.table(format="csv")
+
+
+def test_conditions_without_tests_are_named_beside_those_with_them():
+    models = {"good": Oracle(0.5), "bad": Oracle(0.9)}
+    study = studies.cold_start(DATA, models, new=["users", "items"], known=[0], cohort=0.12, **QUICK)
+    assert "With new users, the best is good at 0 known rows (a significant lead)." in study.findings
+    assert "With new items, the best is good at 0 known rows (not tested)." in study.findings
+    assert "With new items, the differences could not be tested." in study.table()
+    assert "With new users, the differences" not in study.table()

@@ -13,6 +13,8 @@ from recsys.studies.paper.standings import Standings, Sweep, Verdict
 from recsys.studies.paper.wording import listed
 from recsys.studies.tables import Point
 
+_NO_TREND = "no clear trend"
+
 
 def _best_measure(standings: Standings) -> str:
     return f"the {'lowest' if standings.lower_is_better else 'highest'} {wording.measure_name(standings)}"
@@ -67,8 +69,10 @@ def _winners_along(standings: Standings, sweep: Sweep) -> str:
             part += " (a significant lead)"
         elif clear:
             part += f" (a significant lead at {wording.values_text(standings, sweep.axis, clear)})"
-        elif standings.has_tests:
+        elif any(standings.is_tested(sweep.points[value]) for value in values):
             part += " (no significant lead)"
+        elif standings.has_tests:
+            part += " (not tested)"
         parts.append(part)
     return f"With {wording.condition_text(standings, sweep.fixed)}, the best is {'; '.join(parts)}."
 
@@ -82,14 +86,15 @@ def _slope_sentence(standings: Standings, axis: str) -> str:
         if row["slope_low"] > 0 or row["slope_high"] < 0:
             verdicts["a gain" if standings.is_gain(row["slope"]) else "a loss"].append(row["model"])
         elif row["slope_low"] <= 0:  # false without an interval
-            verdicts["no clear trend"].append(row["model"])
+            verdicts[_NO_TREND].append(row["model"])
     if not verdicts:
         return ""
     by_size = sorted(verdicts, key=lambda verdict: len(verdicts[verdict]))
     names = {verdict: listed(verdicts[verdict]) for verdict in by_size}
     commonest = by_size[-1]
     if len(verdicts[commonest]) > 1 and sum(map(len, verdicts.values())) == len(standings.models):
-        names[commonest] = "every model" if len(verdicts) == 1 else "every other model"
+        quantifier = "any" if commonest == _NO_TREND else "every"
+        names[commonest] = f"{quantifier} model" if len(verdicts) == 1 else f"{quantifier} other model"
     parts = [f"{verdict} for {models}" for verdict, models in names.items()]
     return f" The slopes' 95% intervals, uncorrected, show {'; '.join(parts)}."
 

@@ -112,20 +112,29 @@ class Standings:
         best = self.estimate(point, ranked[0]).value
         return [model for model in ranked if self.estimate(point, model).value == best]
 
+    def _beats(self, point: Point, model: str, other: str) -> bool:
+        """Return whether a model is significantly better. If it failed in some repeats, its mean may not show that."""
+        lead = self.difference(point, model, other)
+        return lead.is_significant and self.is_gain(lead.value)
+
+    def is_tested(self, point: Point) -> bool:
+        """Return whether the best model under a condition could be tested against any other."""
+        best, *others = self.ranked(point)
+        return any(self.difference(point, best, other).is_tested for other in others)
+
     def is_clear(self, point: Point) -> bool:
         """Return whether the best model under a condition is significantly better than every other."""
         best, *others = self.ranked(point)
-        return bool(others) and all(self.difference(point, best, other).is_significant for other in others)
+        return bool(others) and all(self._beats(point, best, other) for other in others)
 
     def verdict(self, point: Point, model: str) -> Verdict:
         """Return how a model stands against the best one under a condition."""
         winners = self.winners(point)
         if model in winners:
             return Verdict.CLEAR_BEST if self.is_clear(point) else Verdict.BEST
-        behind = self.difference(point, model, winners[0])
-        if not behind.is_tested:
+        if not self.difference(point, model, winners[0]).is_tested:
             return Verdict.UNTESTED
-        return Verdict.WORSE if behind.is_significant else Verdict.CLOSE
+        return Verdict.WORSE if self._beats(point, winners[0], model) else Verdict.CLOSE
 
     @cached_property
     def has_tests(self) -> bool:

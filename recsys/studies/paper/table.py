@@ -97,16 +97,26 @@ def _column_axis(standings: Standings) -> str:
     return next((name for name in numeric if len(standings.values_of(name)) > 1), numeric[0])
 
 
+def _untested(standings: Standings) -> list[str]:
+    """Return a sentence for each curve that has no tests, where a missing mark would read as a significant loss."""
+    return [
+        f"With {wording.condition_text(standings, sweep.fixed)}, the differences could not be tested."
+        for sweep in standings.sweeps
+        if not any(map(standings.is_tested, sweep.points.values()))
+    ]
+
+
 def _note(standings: Standings, constant: dict[str, Any]) -> str:
     fixed = wording.held_fixed(standings, constant)
     if len(standings.models) == 1:
         return fixed
     if not standings.has_tests:
         return f"The best is in bold. {wording.why_untested(standings)} {fixed}"
-    return (
+    marks = (
         f"The best is in bold. {STAR} Significantly better than every other model. "
-        f"{DAGGER} Not significantly worse than the best. Significant means {wording.SIGNIFICANT}. {fixed}"
+        f"{DAGGER} Not significantly worse than the best. Significant means {wording.SIGNIFICANT}."
     )
+    return " ".join([marks, *_untested(standings), fixed])
 
 
 def print_table(standings: Standings) -> PrintTable:
