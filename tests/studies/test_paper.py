@@ -284,3 +284,8 @@ def test_conditions_without_tests_are_named_beside_those_with_them():
     assert "With new items, the best is good at 0 known rows (not tested)." in study.findings
     assert "With new items, the differences could not be tested." in study.table()
     assert "With new users, the differences" not in study.table()
+
+
+def test_the_legend_of_differences_has_no_mark_that_reads_as_significant(close):
+    [legend] = close.figures()["differences"].legends
+    assert {line.get_markerfacecolor() for line in legend.get_lines()} == {"white"}

@@ -56,7 +56,8 @@ def _draw_sweep(axes: Axes, standings: Standings, sweep: Sweep, reference: str) 
         differences = [standings.difference(point, model, reference) for point in sweep.points.values()]
         values, lows, highs, _ = np.transpose(differences)
         look = looks[model] if is_joined else looks[model] | {"linestyle": "none"}
-        axes.plot(places + offset, values, gid=model, **look)
+        [line] = axes.plot(places + offset, values, gid=model, **look)
+        line.set_markerfacecolor("white")  # for the legend, since a filled mark means significant
         axes.vlines(places + offset, lows, highs, color=look["color"], linewidth=0.9)
         _draw_marks(axes, places + offset, values, differences, look)
     if not is_joined:
