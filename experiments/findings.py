@@ -1,4 +1,4 @@
-"""The studies of docs/findings.md: `python -m experiments.findings [density] [cold] [solvers] [features] [lee] [lists]`."""
+"""The studies of docs/findings.md: `python -m experiments.findings [PART...]`."""
 
 import recsys
 from experiments import common
