@@ -33,6 +33,9 @@ _RETURNING_SHARE = 0.5
 _WEIGHT_WHEN_ACTIVE = 0.85
 _WEIGHT_WHEN_GONE = 0.15
 _ABSENCE_HALF_LIFE = 2.0  # periods
+# Few of the examples are queries with no events, so for those the blend is pulled towards its prior weights.
+_PRIOR_WEIGHT_WITHOUT_EVENTS = 0.7
+
 # The best of the shortlist outrank every other item. Its tail does not: many items that it passed over are better.
 _EXACT_PLACES = 50
 _ITEMS_AT_ONCE = 512  # for each query, which bounds the memory of the inputs
@@ -71,8 +74,20 @@ class Ensemble:
     def log(self) -> Log:
         return self.retriever.log
 
+    @cached_property
+    def _untrained(self) -> Blends:
+        return untrained_blends(self.retriever)
+
     def logits(self, kind: str, readings: Readings, queries: Queries) -> np.ndarray:
         """Return the (queries, k) logits of items of one kind."""
+        logits = self._learned_logits(kind, readings, queries)
+        has_no_events = queries.histories.lengths == 0
+        if kind == SHORTLISTED and has_no_events.any():
+            prior = self._untrained[kind].logits(readings)
+            logits[has_no_events] += _PRIOR_WEIGHT_WITHOUT_EVENTS * (prior - logits)[has_no_events]
+        return logits
+
+    def _learned_logits(self, kind: str, readings: Readings, queries: Queries) -> np.ndarray:
         logits = self.blends[kind].logits(readings)
         if self.timeless is None:
             return logits
