@@ -12,7 +12,7 @@ from recsys import FM, Baseline, Dataset, compare, evaluate
 from recsys.evaluation.metrics import calibration
 from recsys.measures import rmse
 
-BEST, BEST_1M = "fm:rank=32:epochs=1500:draws=600", "fm:rank=96:epochs=800:draws=400"
+BEST, BEST_1M = "fm:rank=32:epochs=1500:draws=600", "fm:rank=80:epochs=600:draws=300"
 ERRORS = {"mae": "MAE", "rmse": "RMSE", "mae_median": "MAE of the median"}
 
 
@@ -29,9 +29,9 @@ def progression():
 
 
 def million():
-    for name, times, models in (("1m-times", True, ["fm-als", "fm-mcmc"]), ("1m", False, None)):
+    for name, times, models in (("1m-times", True, ["fm-als", "fm-mcmc", BEST_1M]), ("1m", False, None)):
         train, test = splits.ml_1m(times=times)
-        table = pd.concat(compare(train, each, test=test) for each in (models, BEST_1M))
+        table = compare(train, models, test=test)
         common.publish(f"compare-{name}", table[["model", *ERRORS]].rename(columns=ERRORS))
 
 

@@ -43,7 +43,7 @@ def features():
 
 
 def lee():
-    study = keep(studies.from_toml(common.ROOT / "experiments/lee-2012.toml"), "1m", "density", "map", "winners")
+    study = keep(studies.from_toml(common.ROOT / "experiments/lee-2012.toml"), "1m", "map", "winners")
     table = slopes(study)
     common.publish("slopes-1m", table.assign(theirs=table["model"].map(THEIR_SLOPES).map("{:.2f}".format, "ignore")))
 

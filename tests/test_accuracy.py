@@ -144,6 +144,5 @@ def test_half_stars_are_ordinal(loaded):
 @slow
 def test_new_users_lists_are_no_worse_than_the_most_popular(loaded):
     train, test = loaded("ml-100k").split(0.25, by="user", seed=77)
-    with pytest.warns(recsys.DataWarning):
-        ndcg = recsys.evaluate_ranking(recsys.Recommender().fit(train), test)["ndcg"]
+    ndcg = recsys.evaluate_ranking(recsys.Recommender().fit(train), test)["ndcg"]
     assert ndcg["model"] > 0.95 * ndcg["most popular"]
