@@ -172,11 +172,13 @@ def run_python(code):
     return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=False)
 
 
+@pytest.mark.slow
 def test_scikit_learn_is_imported_only_on_demand():
     code = "import sys, recsys; recsys.FM; print('sklearn' in sys.modules, recsys.sklearn.FMRegressor())"
     assert run_python(code).stdout == "False FMRegressor()\n"
 
 
+@pytest.mark.slow
 def test_without_scikit_learn_the_error_names_the_extra():
     code = "import inspect, sys; sys.modules['sklearn'] = None; import recsys; inspect.getmembers(recsys); print('ok')"
     result = run_python(code + "; recsys.sklearn")

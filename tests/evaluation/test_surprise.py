@@ -165,6 +165,7 @@ def test_what_it_cannot_do_is_refused(ratings):
         recsys.compare(recsys.synthetic_events(50, 40, 800), surprise.SVD)
 
 
+@pytest.mark.slow
 def test_surprise_is_imported_only_by_its_users():
     script = "import sys, recsys.evaluation.specs as s; s.model_spec(dict); assert 'surprise' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)

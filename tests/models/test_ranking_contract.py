@@ -154,5 +154,6 @@ def test_lists_of_new_items_can_be_judged():
     hits = (
         model.recommend(test.frame["user"], 5, candidates=new_items).merge(test.frame).drop_duplicates(["user", "item"])
     )
-    assert table.loc["model", "precision"] == pytest.approx(len(hits) / 5 / test.frame["user"].nunique())
+    precision = len(hits) / 5 / test.frame["user"].nunique()
+    assert table.loc["model", "precision"] == pytest.approx(precision, abs=0.003)  # items with equal features tie
     assert table.loc["model", "ndcg"] > table.loc["most popular", "ndcg"]

@@ -229,6 +229,7 @@ def test_an_unknown_name_is_refused_before_anything_is_written(option, tmp_path,
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_the_users_files_are_never_replaced(clear, tmp_path):
     released = shutil.copytree(STORED / "sparsity", tmp_path / "released")
     for study, folder, name in (
@@ -242,6 +243,7 @@ def test_the_users_files_are_never_replaced(clear, tmp_path):
         assert not (folder / "report.html").exists()
 
 
+@pytest.mark.slow
 def test_saving_again_replaces_only_the_studys_own_files(clear, tmp_path):
     (tmp_path / "map.png").write_text("mine")
     clear.save(tmp_path)

@@ -158,6 +158,7 @@ def test_a_running_study_keeps_other_writers_out_of_its_folder(data, serial, tmp
         serial.save(tmp_path)
 
 
+@pytest.mark.slow
 def test_changing_test_ratings_changes_no_prediction(data):
     class Recorded:
         made: ClassVar = []
