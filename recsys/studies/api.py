@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 from recsys.data.dataset import Dataset
@@ -24,6 +25,15 @@ SPARSITY_MODELS = (*USUAL_MODELS, "user-knn-textbook")  # which shows what spars
 USUAL_LIST_MODELS = ("popular", "ease", "ials", "recommender")
 
 
+def _built(specs: list[ModelSpec]) -> list[Any]:
+    """Return the models that can be made. One that cannot fails in its own cells, so that the others go on."""
+    models = []
+    for spec in specs:
+        with suppress(Exception):
+            models.append(spec.build())
+    return models
+
+
 def _settled(
     data: Dataset, models: Any, metric: str | None, top: int | None, usual: Sequence[str]
 ) -> tuple[list[ModelSpec], int | None]:
@@ -31,7 +41,7 @@ def _settled(
     if data.schema.task is Task.TAGS and not data.is_labelled:
         raise InputError("a study measures ratings, clicks or events, but the data has only tags; use compare")
     specs = [] if models is None else model_specs(models)
-    top = list_length_for(data, top, [metric], (spec.build() for spec in specs))
+    top = list_length_for(data, top, [metric], _built(specs))
     return specs or suited_specs(usual if top is None else USUAL_LIST_MODELS, data), top
 
 

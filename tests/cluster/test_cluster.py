@@ -218,9 +218,10 @@ def test_a_worker_killed_during_a_fit_costs_only_time(client, ratings, monkeypat
 @pytest.mark.slow
 def test_a_study_matches_one_machine_though_a_worker_is_killed(client, ratings, tmp_path):
     marker = tmp_path / "killed"
+    this_process = os.getpid()
 
     def killer():
-        if not marker.exists():
+        if os.getpid() != this_process and not marker.exists():
             marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return recsys.Baseline()

@@ -201,3 +201,12 @@ def test_a_folder_with_other_settings_says_which_differ(data, tmp_path):
     studies.sparsity(data, "baseline", densities=[0.1], out=tmp_path, **ONCE)
     with pytest.raises(InputError, match=r"\(top is unset, not 10; order is unset, not best\)"):
         studies.sparsity(data, "baseline", densities=[0.1], metric="ndcg", out=tmp_path, **ONCE)
+
+
+def test_a_model_that_cannot_be_made_does_not_stop_the_others(data):
+    def broken():
+        raise RuntimeError("no such library")
+
+    with pytest.warns(recsys.DataWarning, match="no such library"):
+        study = studies.sparsity(data, [broken, "baseline"], densities=[0.2], **ONCE)
+    assert study.summary["model"].tolist() == ["baseline"]
