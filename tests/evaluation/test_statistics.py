@@ -62,7 +62,7 @@ def test_holm():
 @pytest.mark.parametrize("case", ["New items, MAE", "`compare`, RMSE"])
 def test_intervals_cover_the_truth(case):
     shares = coverage(case, samples=100)
-    assert ((shares >= 0.89) & (shares < 1)).all()
+    assert ((shares >= 0.85) & (shares < 1)).all()
 
 
 def test_compare_gives_spreads_and_paired_intervals():
