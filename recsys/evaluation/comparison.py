@@ -18,7 +18,6 @@ from recsys.evaluation.defaults import (
     list_length_for,
     reported_measures,
     require_measure,
-    require_order,
     usual_measures,
     usual_models,
     usual_split,
@@ -28,6 +27,7 @@ from recsys.evaluation.jobs import run_jobs
 from recsys.evaluation.measuring import ListScope, fit_and_measure
 from recsys.evaluation.specs import ModelSpec, model_specs, suited_specs
 from recsys.evaluation.units import list_units, unit_sums
+from recsys.models.list_model import require_order
 from recsys.progress import track
 
 _SUMS = "sums"  # the column of each run's `UnitSums`, which callers do not see

@@ -11,7 +11,6 @@ from recsys.data.schema import Schema, Task
 from recsys.errors import InputError, unknown
 from recsys.evaluation.capabilities import only_ranks
 from recsys.lists.selection import require_count
-from recsys.models.list_model import ORDERS
 from recsys.models.names import MODELS
 
 TEST_SHARE = 0.2
@@ -129,12 +128,6 @@ def require_measure(metric: str, measures: Sequence[str]) -> None:
     if metric in _PREDICTION_MEASURES + LIST_MEASURES + WHOLE_LIST_MEASURES:
         raise InputError(f"the metric {metric} does not apply here; the choices are: {', '.join(measures)}")
     raise unknown("metric", metric, measures)
-
-
-def require_order(order: str) -> None:
-    """Raise `InputError` unless a rating model's lists can be in this order."""
-    if order not in ORDERS:
-        raise unknown("order", order, ORDERS)
 
 
 class Split(NamedTuple):

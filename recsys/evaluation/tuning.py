@@ -19,7 +19,6 @@ from recsys.evaluation.defaults import (
     Split,
     list_length_for,
     require_measure,
-    require_order,
     usual_measures,
     usual_split,
 )
@@ -30,6 +29,7 @@ from recsys.evaluation.search_space import Space, checked_space, declared_space,
 from recsys.evaluation.specs import model_spec, settings_text
 from recsys.limits import require_memory
 from recsys.lists.selection import require_count
+from recsys.models.list_model import require_order
 from recsys.parallel import spans
 from recsys.progress import quiet, track
 

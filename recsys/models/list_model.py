@@ -21,6 +21,12 @@ from recsys.models.base import Model, State
 ORDERS = ("best", "prediction")
 
 
+def require_order(order: str) -> None:
+    """Raise `InputError` unless a rating model's lists can be in this order."""
+    if order not in ORDERS:
+        raise unknown("order", order, ORDERS)
+
+
 class ListModel(Model[State]):
     """The base of every model that can recommend items."""
 
@@ -56,8 +62,7 @@ class ListModel(Model[State]):
         return Request.of(self.training_.schema, self.training_.entities, ids, **arguments)
 
     def _lists(self, rules: Rules, n: int, order: str) -> pd.DataFrame:
-        if order not in ORDERS:
-            raise unknown("order", order, ORDERS)
+        require_order(order)
         request = rules.request
         scorer = self._ordered_scorer(request, order)
         listed = top_n(request, scorer, rules, n, threads=self._threads)

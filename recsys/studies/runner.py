@@ -16,12 +16,13 @@ from recsys.display import counted
 from recsys.encoding.leaks import ClickSample, refuse_leaks
 from recsys.errors import InputError, warn
 from recsys.evaluation.capabilities import is_recsys_model, refuses_weights, uses_features
-from recsys.evaluation.defaults import WHOLE_LIST_MEASURES, reported_measures, require_measure, require_order
+from recsys.evaluation.defaults import WHOLE_LIST_MEASURES, reported_measures, require_measure
 from recsys.evaluation.jobs import run_jobs
 from recsys.evaluation.specs import ModelSpec
 from recsys.evaluation.tuning import require_tunable
 from recsys.files import StrPath
 from recsys.limits import require_memory
+from recsys.models.list_model import require_order
 from recsys.parallel import thread_count
 from recsys.progress import track
 from recsys.studies.cells import Cell, Setup, run_cell
