@@ -52,6 +52,7 @@ class BlockPrior:
         penalties: Penalties | None,
     ) -> None:
         """The block lies from slot `start`, and `weight` is that of each entity's rows."""
+        self.name = block.name
         self.slots = slice(start, start + len(block))
         self.strength = strength(weight) if penalties else np.ones(len(block), np.float32)
         self.typical_weight = float(weight.sum() / max(np.count_nonzero(weight), 1))
@@ -67,9 +68,13 @@ class BlockPrior:
         self.regressions = [self.warm, self.cold]
         self.precisions = [self.warm.precision, self.cold.precision]
         if penalties:
-            for regression in self.regressions:
-                regression.precision.fix(penalties, block.name)
-                regression.penalty = np.array([penalties.of_feature(group) for group in regression.groups])
+            self.fix(penalties)
+
+    def fix(self, penalties: Penalties) -> None:
+        """Set the priors to these L2 penalties."""
+        for regression in self.regressions:
+            regression.precision.fix(penalties, self.name)
+            regression.penalty = np.array([penalties.of_feature(group) for group in regression.groups])
 
     @property
     def mean(self) -> Array:

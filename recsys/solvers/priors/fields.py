@@ -20,6 +20,7 @@ class FieldPrior:
         self, fields: dict[str, int], *, weight: Array, precision: GroupPrecision, penalties: Penalties | None
     ) -> None:
         """`fields` gives each field's number of features, and `weight` is that of each feature's rows."""
+        self.names = list(fields)
         sizes = list(fields.values())
         self.starts = offsets(sizes)
         self.field = np.repeat(np.arange(len(fields), dtype=np.int32), sizes)
@@ -27,8 +28,12 @@ class FieldPrior:
         self.mean = aligned(len(weight), precision.width + LANES)
         self.strength = strength(weight) if penalties else np.ones(len(weight), np.float32)
         if penalties:
-            for name, own in zip(fields, self.precisions, strict=True):
-                own.fix(penalties, name)
+            self.fix(penalties)
+
+    def fix(self, penalties: Penalties) -> None:
+        """Set the priors to these L2 penalties."""
+        for name, precision in zip(self.names, self.precisions, strict=True):
+            precision.fix(penalties, name)
 
     def gaussians(self) -> GaussianPriors:
         matrices = np.stack([precision.padded for precision in self.precisions])
