@@ -82,7 +82,7 @@ def find_gains(feature: int, count: int, prior: GaussianPriors, covariances: Cov
 
 
 @inline
-def solve_dual(feature: int, count: int, prior: GaussianPriors, covariances: Covariances,
+def solve_dual(feature: int, count: int, has_noise: bool, prior: GaussianPriors, covariances: Covariances,
                regressors: Array, gains: Array, scalars: Array) -> float:  # fmt: skip
     """Return the bias, and leave the vector in regressors[0].
 
@@ -90,11 +90,14 @@ def solve_dual(feature: int, count: int, prior: GaussianPriors, covariances: Cov
     """
     width = gains.shape[1]
     vector = count  # the first free line of `gains`
-    scale = f32(1) / math.sqrt(prior.strength[feature])
-    bias = _combine(covariances.root, prior.kind[feature], scalars, NOISE, scalars[NOISE, width], scale, gains, vector)
-    bias += prior.mean[feature, width]
+    bias = prior.mean[feature, width]
     for c in range(0, width, LANES):
-        store(gains, (vector, c), load(gains, (vector, c)) + load(prior.mean, (feature, c)))
+        store(gains, (vector, c), load(prior.mean, (feature, c)))
+    if has_noise:
+        scale = f32(1) / math.sqrt(prior.strength[feature])
+        root, kind = covariances.root, prior.kind[feature]
+        bias += _combine(root, kind, scalars, NOISE, scalars[NOISE, width], scale, gains, vector + 1)
+        _add_multiple(gains, vector, f32(1), vector + 1)
     for m in range(count):
         error = scalars[TARGET, m] + scalars[NOISE, width + 1 + m] - _score(regressors, m, scalars, gains, vector, bias)
         step = error * scalars[_INVERSE_VARIANCE, m]

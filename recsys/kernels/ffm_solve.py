@@ -18,6 +18,7 @@ from recsys.kernels.normal_equations import (
     add_gathered,
     clear_rows,
     gather_targets,
+    prefetch_rows,
     start_from_prior,
 )
 from recsys.kernels.simd import assume, load, load4, prefetch, store
@@ -85,7 +86,8 @@ def solve_fields(first: int, last: int, occurrences: Occurrences, rows: FieldRow
         for start in range(begin, end, BATCH):
             count = min(BATCH, end - start)
             regressors = gathered[start - begin :]
-            gather_targets(start, count, occurrences.row, targets, width, scalars)
+            gather_targets(start, count, occurrences.row, targets, scalars)
+            prefetch_rows(start + BATCH, start + BATCH + count, occurrences, targets, V)
             _gather_vectors(start, count, feature, occurrences, rows, w, V, regressors, scalars)
             more_diagonal, more_right = add_gathered(regressors, count, width, scalars, system)
             bias_diagonal += more_diagonal

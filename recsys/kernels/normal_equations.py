@@ -73,8 +73,26 @@ def clear_rows(table: Array, count: int) -> None:
 
 
 @inline
-def gather_targets(start: int, count: int, row: Array, targets: Targets, width: int, scalars: Array) -> None:
-    """Gather the scalars of `count` occurrences from `start`, and prefetch the next batch's rows."""
+def prefetch_rows(start: int, stop: int, occurrences: Occurrences, targets: Targets, V: Array) -> None:
+    """Start to fetch what the occurrences from `start` up to `stop` will gather. They may lie past the last."""
+    row = occurrences.row
+    partners = occurrences.partners
+    for p in range(start, min(stop, len(row))):
+        prefetch(targets.value, (row[p],))
+        if len(targets.precision) > 1:
+            prefetch(targets.precision, (row[p],))
+        if len(targets.sums):
+            for c in range(0, V.shape[1], LANES):
+                prefetch(targets.sums, (row[p], c))
+    for block in range(partners.shape[1]):
+        for p in range(start, min(stop, len(partners))):
+            for c in range(0, V.shape[1], LANES):
+                prefetch(V, (partners[p, block], c))
+
+
+@inline
+def gather_targets(start: int, count: int, row: Array, targets: Targets, scalars: Array) -> None:
+    """Gather the scalars of `count` occurrences from `start`."""
     precision_varies = len(targets.precision) > 1
     for m in range(count):
         r = row[start + m] if len(row) else start + m
@@ -82,13 +100,6 @@ def gather_targets(start: int, count: int, row: Array, targets: Targets, width: 
         precision = targets.precision[r if precision_varies else 0]
         scalars[TARGET, m] = target
         scalars[BIAS_REGRESSOR, m] = precision
-    for p in range(start + count, min(start + 2 * count, len(row))):
-        prefetch(targets.value, (row[p],))
-        if precision_varies:
-            prefetch(targets.precision, (row[p],))
-        if len(targets.sums):
-            for c in range(0, width, LANES):
-                prefetch(targets.sums, (row[p], c))
     for m in range(count):  # a loop of its own, so that the square roots are vectorised
         scalars[BIAS_REGRESSOR, m] = math.sqrt(scalars[BIAS_REGRESSOR, m])
         scalars[TARGET, m] *= scalars[BIAS_REGRESSOR, m]
@@ -180,7 +191,23 @@ def _add_borders(regressors: Array, count: int, scalars: Array, system: Array) -
 def add_gathered(regressors: Array, count: int, rank: int, scalars: Array, system: Array) -> tuple[float, float]:
     """Add `count` gathered rows to the system, and return what they add to the bias's two entries."""
     for i in range(0, rank, TILE):
-        add_gram(regressors, count, i, f32(1), system)
+        add_gram(regressors, count, i, system)
+    return _add_borders(regressors, count, scalars, system)
+
+
+@inline
+def add_and_prefetch(start: int, count: int, rank: int, occurrences: Occurrences, targets: Targets, V: Array,
+                     regressors: Array, scalars: Array, system: Array) -> tuple[float, float]:  # fmt: skip
+    """Do as `add_gathered` with the occurrences from `start`, and meanwhile fetch those that lie a batch further on.
+
+    They are asked for a few at a time, since the processor would wait if too many were under way.
+    """
+    coming = start + BATCH
+    share = count // max(rank // TILE, 1) + 1
+    for i in range(0, rank, TILE):
+        prefetch_rows(coming, min(coming + share, start + BATCH + count), occurrences, targets, V)
+        coming += share
+        add_gram(regressors, count, i, system)
     return _add_borders(regressors, count, scalars, system)
 
 
@@ -188,7 +215,7 @@ def add_gathered(regressors: Array, count: int, rank: int, scalars: Array, syste
 def gather_batch(start: int, count: int, slot: int, occurrences: Occurrences, targets: Targets,
                  w: Array, V: Array, regressors: Array, scalars: Array) -> None:  # fmt: skip
     """Gather the regressors and targets of `count` occurrences from `start`."""
-    gather_targets(start, count, occurrences.row, targets, regressors.shape[1], scalars)
+    gather_targets(start, count, occurrences.row, targets, scalars)
     _gather_vectors(start, count, occurrences, targets.sums, w, V, regressors, scalars)
     if len(occurrences.value):
         _exclude_self(start, count, slot, occurrences.value, w, V, regressors, scalars)

@@ -55,7 +55,7 @@ def _add_to_right_side(j: int, multiple: float, system: Array) -> None:
 def _descend_nonnegative(entity: int, rank: int, system: Array, vectors: Array) -> None:
     """Set each factor in turn to its best value from 0 up. The right-hand side becomes the system's residual."""
     for j in range(rank):
-        for k in range(j // LANES * LANES):  # the rest of the lower triangle has been summed already
+        for k in range(j):
             system[1 + j, k] = system[1 + k, j]
     for j in range(rank):
         _add_to_right_side(j, -vectors[entity, j], system)

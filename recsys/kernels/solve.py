@@ -11,14 +11,15 @@ from recsys.kernels.normal_equations import (
     GaussianPriors,
     Occurrences,
     Targets,
-    add_gathered,
+    add_and_prefetch,
     clear_rows,
     gather_batch,
     pool,
+    prefetch_rows,
     start_from_prior,
 )
 from recsys.kernels.simd import assume, load, prefetch, store, width_hint
-from recsys.kernels.special import normal_quantile, uniform
+from recsys.kernels.special import normal_pair
 
 __all__ = ["GaussianPriors", "Occurrences", "Targets", "draw_solution", "solve", "workspace"]
 
@@ -78,9 +79,14 @@ def _move_towards(bias: float, vector: Array, relaxation: float, feature: int, s
 
 @inline
 def _draw_noise(slot: int, width: int, noise_scale: float, key: int, scalars: Array) -> None:
-    """Fill scalars[NOISE] with the slot's own normal numbers."""
-    for j in range(width + LANES):
-        scalars[NOISE, j] = noise_scale * normal_quantile(uniform(key, slot * (width + LANES) + j))
+    """Fill scalars[NOISE] with the slot's own normal numbers. Without noise, it keeps the zeros that it began with."""
+    if noise_scale == 0:
+        return
+    pairs = (width + LANES) // 2
+    for j in range(pairs):
+        first, second = normal_pair(key, slot * pairs + j)
+        scalars[NOISE, j] = noise_scale * first
+        scalars[NOISE, pairs + j] = noise_scale * second
 
 
 @inline
@@ -126,8 +132,9 @@ def solve(first: int, last: int, base: int, rank: int, occurrences: Occurrences,
         vector = regressors  # whose first row is free once the rows are used
         gather_batch(begin, min(BATCH, rows), slot, occurrences, targets, w, V, regressors, scalars)
         if rows <= covariances.most_rows and find_gains(feature, rows, prior, covariances, regressors, system, scalars):
+            prefetch_rows(begin + BATCH, begin + BATCH + rows, occurrences, targets, V)
             _draw_noise(slot, width, noise_scale, key, scalars)
-            bias = solve_dual(feature, rows, prior, covariances, regressors, system, scalars)
+            bias = solve_dual(feature, rows, noise_scale != 0, prior, covariances, regressors, system, scalars)
             _move_towards(bias, vector, relaxation, feature, slot, occurrences, targets, w, V)
             continue
 
@@ -136,13 +143,16 @@ def solve(first: int, last: int, base: int, rank: int, occurrences: Occurrences,
             clear_rows(system, width + 2)
         else:
             bias_diagonal, bias_right = start_from_prior(feature, prior, system)
-        for done in range(0, rows, BATCH):
-            count = min(BATCH, rows - done)
-            if done:
-                gather_batch(begin + done, count, slot, occurrences, targets, w, V, regressors, scalars)
-            more_diagonal, more_right = add_gathered(regressors, count, rank, scalars, system)
+        end = begin + rows
+        for start in range(begin, end, BATCH):
+            count = min(BATCH, end - start)
+            more_diagonal, more_right = add_and_prefetch(
+                start, count, rank, occurrences, targets, V, regressors, scalars, system
+            )
             bias_diagonal += more_diagonal
             bias_right += more_right
+            next_count = min(BATCH, end - start - count)
+            gather_batch(start + count, next_count, slot, occurrences, targets, w, V, regressors, scalars)
         if len(shared):
             bias_diagonal, bias_right = pool(shared, feature - first, system, bias_diagonal, bias_right)
             if collect:

@@ -18,6 +18,8 @@ _MILLS = tuple(f32([0.0655962796, -0.388288028, 0.752736422, -0.527350882, 0.513
                     0.260822807, 0.246841608, 0.250161042]))
 _QUANTILE = tuple(f32([40.5605003, -187.532067, 376.831959, -432.779882, 314.9737, -153.074363,
                        51.8671108, -13.5035625, 3.91457819, 0.0294236675]))
+_SINE = tuple(f32([0.0776576603, -0.598291286, 2.55007752, -5.16771008, 3.14159264]))  # of πx over x, in x²
+_COSINE = tuple(f32([0.219689611, -1.33187657, 4.05841135, -4.93479283, 0.999999953]))  # of πx, in x²
 # fmt: on
 
 _LOG2_E = 1.442695041
@@ -89,10 +91,28 @@ def random_bits(key: int, counter: int) -> int:
 
 
 @inline
+def _fraction(bits: int) -> float:
+    """Return the top 23 of 64 bits as a number strictly between 0 and 1."""
+    mantissa = np.int32(bits >> u64(64 - _MANTISSA_BITS))
+    return (f32(mantissa) + f32(0.5)) * f32(2.0**-_MANTISSA_BITS)
+
+
+@inline
 def uniform(key: int, counter: int) -> float:
     """Return a random number strictly between 0 and 1."""
-    mantissa = np.int32(random_bits(key, counter) >> u64(64 - _MANTISSA_BITS))
-    return (f32(mantissa) + f32(0.5)) * f32(2.0**-_MANTISSA_BITS)
+    return _fraction(random_bits(key, counter))
+
+
+@inline
+def normal_pair(key: int, counter: int) -> tuple[float, float]:
+    """Return two independent standard normal numbers, for about the cost of one quantile (Box and Muller 1958)."""
+    bits = random_bits(key, counter)
+    radius = math.sqrt(f32(-2) * log(_fraction(bits)))
+    turns = _fraction(bits << u64(32)) - f32(0.5)
+    # These are of half the angle, which needs shorter polynomials.
+    sine = turns * _polynomial(_SINE, turns * turns)
+    cosine = _polynomial(_COSINE, turns * turns)
+    return radius * (cosine - sine) * (cosine + sine), radius * f32(2) * sine * cosine
 
 
 @inline

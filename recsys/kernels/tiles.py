@@ -11,29 +11,37 @@ from recsys.kernels.simd import Vector
 
 # Rows of a Gram matrix accumulated at once: as many vectors as stay in registers.
 TILE = 8 if cpu_has("avx512f") else 4
+CORNER = LANES // 2  # the side of a square tile of half vectors
 QUAD = 4  # a vector is also seen as four quads of four lanes
 
 
-@intrinsic
-def zero_tile(typing: Any) -> Any:
-    """Return `TILE` vectors of zeros."""
-    tile = types.UniTuple(Vector(LANES), TILE)
+def _define_zeros(rows: int, lanes: int) -> Any:
+    @intrinsic
+    def zeros(typing: Any) -> Any:
+        """Return a tile of zeros."""
+        tile = types.UniTuple(Vector(lanes), rows)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return pack(context, builder, tile, [])
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return pack(context, builder, tile, [])
 
-    return tile(), emit
+        return tile(), emit
+
+    return zeros
+
+
+zero_tile = _define_zeros(TILE, LANES)
+zero_corner = _define_zeros(CORNER, CORNER)
 
 
 @intrinsic
 def add_outer(typing: Any, array: Any, index: Any, vector: Any, tile: Any) -> Any:
-    """Return `tile` plus the outer product of the `TILE` scalars at `array[index]` with `vector`."""
+    """Return `tile` plus an outer product: of a scalar for each of its rows, from `array[index]` on, with `vector`."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = address(context, builder, signature, args, TILE)
+        first = address(context, builder, signature, args, len(tile))
         rows = []
         for i, row in enumerate(unpack(builder, args[3])):
-            scalar = broadcast(builder, builder.load(builder.gep(first, [INT(i)])), LANES)
+            scalar = broadcast(builder, builder.load(builder.gep(first, [INT(i)])), vector.lanes)
             product = builder.fmul(scalar, args[2], flags=FAST_MATH)
             rows.append(builder.fadd(row, product, flags=FAST_MATH))
         return pack(context, builder, tile, rows)

@@ -38,6 +38,15 @@ def test_random_numbers_are_normal_and_depend_only_on_key_and_position():
     np.testing.assert_allclose(part, whole[500:510], atol=1e-4)
 
 
+def test_a_pair_of_normal_numbers_is_independent():
+    pair = njit(lambda counter: ours.normal_pair(7, counter))
+    first, second = np.array([pair(counter) for counter in range(50_000)], float).T
+    for sample in (first, second, (first + second) / 2**0.5):
+        assert stats.kstest(sample, "norm").pvalue > 0.01
+    assert stats.kstest(first**2 + second**2, "chi2", args=(2,)).pvalue > 0.01
+    assert abs(np.corrcoef(first, second)[0, 1]) < 0.015
+
+
 @pytest.mark.parametrize(("level", "score"), [(0, 0.3), (1, 0.0), (1, 6.0), (2, -5.0)])
 def test_ordinal_latent_is_the_truncated_normal(level, score):
     n = 20_000
