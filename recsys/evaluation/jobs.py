@@ -11,6 +11,8 @@ from concurrent.futures import as_completed
 from contextlib import contextmanager
 from typing import Any
 
+from recsys.kernels.clock import compiling
+
 Job = Callable[[Any, Any], Any]  # takes what all tasks share, and one task
 
 _PARENT_CHECK_SECONDS = 0.5
@@ -25,8 +27,9 @@ def _exit_with(parent: int) -> None:
     os._exit(1)
 
 
-def _start_worker(shared: Any, parent: int) -> None:
+def _start_worker(shared: Any, parent: int, notice: Any) -> None:
     _shared.append(shared)
+    compiling.share_notice(notice)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     if os.name == "posix":
         threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
@@ -38,8 +41,11 @@ def _work(job: Job, task: Any) -> Any:
 
 def _in_processes(job: Job, shared: Any, tasks: Sequence[Any], processes: int) -> Iterator[Any]:
     from loky import ProcessPoolExecutor
+    from loky.backend import get_context
 
-    pool = ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(shared, os.getpid()))
+    notice = get_context().Lock()
+    compiling.share_notice(notice)
+    pool = ProcessPoolExecutor(processes, initializer=_start_worker, initargs=(shared, os.getpid(), notice))
     try:
         futures = [pool.submit(_work, job, task) for task in tasks]
         for future in as_completed(futures):
@@ -62,8 +68,6 @@ def run_jobs(job: Job, shared: Any, tasks: Sequence[Any], *, processes: int = 1,
 @contextmanager
 def timed(record: dict[str, Any], name: str) -> Iterator[None]:
     """Set `record[name]` to the seconds that the `with` block took, less any spent compiling."""
-    from recsys.kernels.jit import compiling
-
     start = time.perf_counter()
     compiled_before = compiling.seconds
     yield

@@ -1,15 +1,15 @@
-"""The LLVM instructions behind `simd` and `tiles`.
+"""The LLVM instructions behind `simd`, `tiles` and the indexing of arrays.
 
 These functions run while a kernel is being compiled: they take and return LLVM values, and
-append instructions to `builder`. They use llvmlite, and of numba only what its guide to extensions shows.
+append instructions to `builder`. They use llvmlite, and of numba only its types and their data models.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core.cgutils import create_struct_proxy
 
 from recsys.kernels.numba_internals import emit_bounds_check, setting
 
@@ -68,36 +68,36 @@ def _to_index(builder: Any, value: Any, value_type: Any) -> Any:
 
 
 def address(context: Any, builder: Any, signature: Any, args: Any, lanes: int) -> Any:
-    """Return a pointer to `array[index]`, for an intrinsic whose first arguments are an array and a tuple.
+    """Return a pointer to `array[index]`, for an intrinsic whose first arguments are an array and a tuple."""
+    array_type, index_types = signature.args[:2]
+    return element_pointer(context, builder, array_type, args[0], index_types, unpack(builder, args[1]), lanes)
+
+
+def element_pointer(context: Any, builder: Any, array_type: Any, array: Any, index_types: Any, index: Sequence[Any],
+                    lanes: int = 1) -> Any:  # fmt: skip
+    """Return a pointer to `array[index]`, where the index has an integer for each axis.
 
     Under NUMBA_BOUNDSCHECK, the `lanes` elements from there must lie within the last axis.
     """
-    array_type, index_type = signature.args[:2]
-    array = create_struct_proxy(array_type)(context, builder, value=args[0])
-    shape = unpack(builder, array.shape)
-    index = [_to_index(builder, part, index_type[i]) for i, part in enumerate(unpack(builder, args[1]))]
-    if lanes:
+    member = partial(context.data_model_manager[array_type].get, builder, array)
+    index = [_to_index(builder, part, index_types[axis]) for axis, part in enumerate(index)]
+    if lanes and setting("BOUNDSCHECK"):
+        shape = unpack(builder, member("shape"))
         for position, length in zip(index, shape, strict=True):
             emit_bounds_check(context, builder, position, length)
         emit_bounds_check(context, builder, builder.add(index[-1], _INDEX(lanes - 1)), shape[-1])
 
+    data = member("data")
     if array_type.layout == "C":  # steps in elements, from the shape, which a size hint can make constant
-        start = array.data
-        steps = [_product(builder, shape[axis + 1 :]) for axis in range(len(shape))]
-    else:
-        start = builder.bitcast(array.data, BYTE_POINTER)
-        steps = unpack(builder, array.strides)
+        offset = index[0]
+        for axis in range(1, len(index)):
+            length = builder.extract_value(member("shape"), axis)
+            offset = builder.add(builder.mul(offset, length), index[axis])
+        return builder.gep(data, [offset])
     offset = _INDEX(0)
-    for position, step in zip(index, steps, strict=True):
-        offset = builder.add(offset, builder.mul(position, step))
-    return builder.bitcast(builder.gep(start, [offset]), array.data.type)
-
-
-def _product(builder: Any, lengths: Iterable[Any]) -> Any:
-    product = _INDEX(1)
-    for length in lengths:
-        product = builder.mul(product, length)
-    return product
+    for position, stride in zip(index, unpack(builder, member("strides")), strict=True):
+        offset = builder.add(offset, builder.mul(position, stride))
+    return builder.bitcast(builder.gep(builder.bitcast(data, BYTE_POINTER), [offset]), data.type)
 
 
 def read(builder: Any, pointer: Any, lanes: int) -> Any:

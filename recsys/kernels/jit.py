@@ -1,4 +1,4 @@
-"""The two decorators that every compiled function uses, and memory for them to work on.
+"""The decorators that compile functions, and memory for them to work on.
 
 LLVM may reorder and fuse arithmetic here, so moving a line or extracting a helper can change the
 last bit of a result, and for some size hints only.
@@ -8,6 +8,7 @@ import inspect
 import math
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, wraps
 from types import FunctionType
 from typing import Any, TypeVar, cast
@@ -16,13 +17,8 @@ import numba
 import numpy as np
 from numba.extending import is_jitted
 
-from recsys.kernels.numba_internals import (
-    HELPER_OPTIONS,
-    KERNEL_OPTIONS,
-    CompileClock,
-    cache_on_disk,
-    report_compiling,
-)
+from recsys.kernels.clock import compiling
+from recsys.kernels.numba_internals import cache_on_disk, report_compiling
 
 Array = np.ndarray
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -45,7 +41,24 @@ _DOCUMENTED_OPTIONS = {
     "fastmath": {"reassoc", "contract", "nsz", "arcp"},
 }
 
-compiling = CompileClock()
+
+def _private_options() -> dict[str, Any]:
+    """Return the options of `numba.njit` that its manual does not promise; see `numba_internals`."""
+    options: dict[str, Any] = {
+        # Reference counts are atomic, so threads that share an array would fight over its counter.
+        "_nrt": False,
+        "no_cfunc_wrapper": True,
+    }
+    with suppress(Exception):
+        from recsys.kernels.pipeline import Compiler
+
+        options["pipeline_class"] = Compiler
+    return options
+
+
+KERNEL_OPTIONS = _private_options()
+HELPER_OPTIONS = {**KERNEL_OPTIONS, "no_cpython_wrapper": True}
+
 report_compiling(compiling)
 
 
@@ -56,7 +69,7 @@ def kernel(function: Function) -> Function:
     them, with a warning. The result keeps the Python function as `py_func`.
     """
     compiled = _jit(function, KERNEL_OPTIONS)
-    cache_on_disk(compiled)
+    cache_on_disk(compiled, tuple(KERNEL_OPTIONS))
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -81,6 +94,14 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a helper into the kernels that call it."""
     return _jit(function, HELPER_OPTIONS, forceinline=True)
+
+
+def subroutine(function: Function) -> Function:
+    """Compile a helper that is optimised by itself as well as in its callers, which takes longer.
+
+    Deep inside a kernel, LLVM may not split a loop by a condition that never changes, and so not vectorise it.
+    """
+    return _jit(function, HELPER_OPTIONS)
 
 
 def _jit(function: Callable[..., Any], private_options: dict[str, Any], **options: Any) -> Any:

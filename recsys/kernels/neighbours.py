@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsys.kernels.jit import Array, f32, f64, inline, kernel
+from recsys.kernels.jit import Array, f32, f64, inline, kernel, subroutine
 from recsys.kernels.nearest import keep_highest
 from recsys.kernels.simd import assume, load4, load8, store
 
@@ -93,7 +93,7 @@ def _similarity(other: int, moments: Array, rule: SimilarityRule) -> tuple[float
     return similarity, defined & (n >= rule.least_overlap) & (similarity > rule.threshold)
 
 
-@inline
+@subroutine
 def _settle_all(moments: Array, rule: SimilarityRule, basis: Array, touched: Array, similarity: Array) -> int:
     """Turn all the `moments` into `similarity` and clear them. List the accepted in `touched`, and return how many."""
     assume(moments.shape[1], (MOMENTS_WIDTH,), MOMENTS_WIDTH)

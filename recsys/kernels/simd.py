@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from recsys.kernels.instructions import (
     BYTE_POINTER,
@@ -129,24 +129,20 @@ def prefetch(typing: Any, array: Any, index: Any) -> Any:
 def _define_arithmetic(instruction: str, *operators: Callable[[Any, Any], Any]) -> None:
     """Make the operators apply an LLVM instruction whenever their right operand is a vector."""
 
-    @intrinsic
-    def apply(typing: Any, left: Any, right: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            first, second = args
-            if not isinstance(left, Vector):
-                first = broadcast(builder, to_float32(builder, first, left), right.lanes)
-            return getattr(builder, instruction)(first, second, flags=FAST_MATH)
+    def typing(context: Any) -> Any:
+        return lambda left, right: right if isinstance(right, Vector) else None
 
-        return right(left, right), emit
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right = signature.args
+        first, second = args
+        if not isinstance(left, Vector):
+            first = broadcast(builder, to_float32(builder, first, left), right.lanes)
+        return getattr(builder, instruction)(first, second, flags=FAST_MATH)
 
-    def choose(left: Any, right: Any) -> Any:
-        def call(left: Any, right: Any) -> Any:
-            return apply(left, right)
-
-        return call if isinstance(right, Vector) else None
-
+    # `overload` would be shorter, but compiles a function for each operator and pair of types.
     for symbol in operators:
-        overload(symbol, jit_options={"forceinline": True})(choose)
+        type_callable(symbol)(typing)
+        lower_builtin(symbol, types.Any, Vector)(emit)
 
 
 _define_arithmetic("fadd", operator.add, operator.iadd)

@@ -10,7 +10,7 @@ import numpy as np
 
 from recsys.encoding.rows import Rows
 from recsys.errors import InputError
-from recsys.kernels.jit import compiling
+from recsys.kernels.clock import compiling
 from recsys.measures import auc, log_loss, rmse
 from recsys.progress import track
 from recsys.solvers.penalties import Penalties

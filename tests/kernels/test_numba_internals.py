@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import recsys
-from recsys.kernels import jit, numba_internals, sources
+from recsys.kernels import jit, sources
 from recsys.kernels.special import fill_normal
 
 ROOT = Path(recsys.__file__).parents[1]
@@ -39,8 +39,8 @@ def refuse_at_first_call(option):
 """
 # Each fault, and whether it is met only when compiling, which makes recsys warn and start again.
 FAULTS = {
-    "pass is missing": ("del untyped_passes.LiteralPropagationSubPipelinePass", False),
-    "pass cannot be placed": ("untyped_passes.LiteralPropagationSubPipelinePass = object", True),
+    "pass is missing": ("del untyped_passes.LiteralUnroll", False),
+    "library has changed": ("codegen.JITCodeLibrary = type('Changed', (), {})", True),
     "pipeline is refused": ("refuse_at_decoration('pipeline_class')", False),
     "_nrt is unknown": ("refuse_at_first_call('_nrt')", True),
     "helpers' option is unknown": ("refuse_at_first_call('no_cpython_wrapper')", True),
@@ -104,7 +104,7 @@ def test_simd_kernels_run_with_no_private_part(tmp_path):
 
 
 def test_the_installed_numba_has_every_private_part():
-    assert "pipeline_class" in numba_internals.KERNEL_OPTIONS
+    assert "pipeline_class" in jit.KERNEL_OPTIONS
     baseline_answers()  # a warning of plain kernels would be an error here
     assert jit.compiling.seconds > 0
 
@@ -171,3 +171,29 @@ def test_kernels_import_nothing_of_recsys_that_the_cache_key_would_miss():
             if isinstance(node, ast.ImportFrom):
                 assert node.level == 0, path
                 assert node.module.startswith("recsys.kernels") or not node.module.startswith("recsys"), path
+
+
+def test_arrays_of_any_layout_are_indexed_as_numpy_does():
+    @jit.kernel
+    def copy_transposed(source, is_kept, out):
+        for i in range(source.shape[0]):
+            row = source[i]
+            for j in range(len(row)):
+                is_kept[i, j] = row[j] > 2
+                out[j, i] = source[i, j] ** 2 if is_kept[i, j] else -row[j]
+
+    whole = np.arange(24, dtype=np.int16).reshape(4, 6)
+    for source in (whole, whole.T, whole[::-1, ::2]):
+        out = np.zeros(source.shape[::-1], np.float32)
+        copy_transposed(source, np.zeros(source.shape, bool), out)
+        np.testing.assert_array_equal(out.T, np.where(source > 2, source**2, -source))
+
+
+@pytest.mark.slow
+def test_the_workers_of_a_study_give_one_notice_between_them(tmp_path):
+    script = """
+import recsys
+recsys.studies.sparsity(recsys.synthetic(50, 40, 800), ["baseline"], densities=["10%", "30%"], jobs=2)
+recsys.SlopeOne().fit(recsys.synthetic(50, 40, 800)).recommend()
+"""
+    assert python(script, cache=tmp_path).count("compiling") == 1
