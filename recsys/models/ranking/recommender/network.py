@@ -86,11 +86,14 @@ class Network(NamedTuple):
         odds = choices.exposure * np.exp(np.clip(logits - level, _LOWEST_LOGIT, 0))
         total = odds.sum(axis=1, keepdims=True) + (0 if choices.outside is None else np.exp(-level))
         errors = (weights[:, None] * (odds / total * choices.totals[:, None] - choices.chosen)).ravel()
-        gated = (active > 0) * errors[:, None]
+        of_output = errors @ active
+        gates = np.greater(active, 0, out=active)  # in place, since a new array would push the inputs out of the cache
+        of_hidden_bias = errors @ gates
+        gates *= errors[:, None]
         return Network(
-            hidden=(rows.T @ gated) * self.output,
-            hidden_bias=(errors @ (active > 0)) * self.output,
-            output=errors @ active,
+            hidden=(rows.T @ gates) * self.output,
+            hidden_bias=of_hidden_bias * self.output,
+            output=of_output,
             linear=errors @ rows,
             bias=np.zeros(1, np.float32) if choices.outside is None else errors.sum(keepdims=True),
         )
@@ -124,7 +127,7 @@ def train(inputs: np.ndarray, choices: Choices, prior: Network, rng: np.random.G
     steps = int(np.clip(_EPOCHS * queries / _BATCH, _LEAST_STEPS, _MOST_STEPS))
     for step in range(1, steps + 1):
         batch = rng.integers(queries, size=_BATCH)
-        gradients = network.gradient(inputs[batch], choices.take(batch), weights[batch])
+        gradients = network.gradient(inputs.take(batch, axis=0), choices.take(batch), weights[batch])
         rate = _LEARNING_RATE * min(1, step / _WARM_UP_STEPS) * (1 - step / (steps + 1))
         for part, centre, strength, gradient, mean, square in zip(
             network, prior, penalties, gradients, means, squares, strict=True

@@ -29,6 +29,7 @@ NEW = "new"  # known by its features alone
 # A small log is held out several times, until it has given enough examples or the events have cost enough.
 _ENOUGH_QUERIES = 4000
 _ENOUGH_TARGETS = 50_000
+_QUERIES_OF_A_LARGE_LOG = 10_000  # in one holdout, which is then enough; each query's examples take about 40 kB
 _EVENT_BUDGET = 1_600_000
 _MOST_HOLDOUTS = 10
 _SAMPLED_TARGETS = 8
@@ -145,8 +146,9 @@ def train_blends(log: Log, rng: np.random.Generator, threads: int) -> Blends | N
                 examples[kind].append(each)
         queries += len(holdout.queries)
         targets += len(holdout.targets.column)
+        is_large = len(holdout.queries) >= _QUERIES_OF_A_LARGE_LOG
         del retriever, holdout  # before the next ones are made
-        if queries >= _ENOUGH_QUERIES and targets >= _ENOUGH_TARGETS:
+        if is_large or (queries >= _ENOUGH_QUERIES and targets >= _ENOUGH_TARGETS):
             break
     rngs = dict(zip(priors, rng.spawn(len(priors)), strict=True))
     trained = run(lambda kind: priors[kind].trained(examples[kind], rngs[kind]), priors, threads)
