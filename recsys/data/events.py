@@ -74,9 +74,18 @@ class Events(PicklesFieldsOnly):
         return {name: getattr(self, name) for name in _OPTIONAL if getattr(self, name) is not None}
 
     def take(self, rows: np.ndarray | slice) -> Events:
-        """Return some of the events, among the same users and items."""
+        """Return the events at these positions, among the same users and items."""
         taken: dict[str, Any] = {name: column[rows] for name, column in self._optional().items()}
-        return replace(self, pairs=self.pairs[rows], liked=self.liked[rows], **taken)
+        pairs = self.pairs[rows] if isinstance(rows, slice) else self.pairs.take(rows, axis=0)  # far faster
+        return replace(self, pairs=pairs, liked=self.liked[rows], **taken)
+
+    def of_items(self, items: np.ndarray) -> Events:
+        """Return the events of these items alone, which are numbered by their positions."""
+        position = np.full(self.shape[ITEM], -1, np.int32)
+        position[items] = np.arange(len(items))
+        taken = self.take(np.flatnonzero(position[self.item] >= 0))
+        pairs = np.stack([taken.user, position[taken.item]], axis=1)
+        return replace(taken, shape=(self.shape[USER], len(items)), pairs=pairs)
 
     def followed_by(self, later: Events, pairs: np.ndarray) -> Events:
         """Return these events, then the later ones, given the `pairs` of both.

@@ -81,3 +81,23 @@ def test_the_search_for_a_penalty_gets_past_a_dip_on_a_small_log():
     held_out = HeldOut.of(Popular().fit(random_log((50, 20))[1]).training_.events, seed=0)
     quality = {1: 0.3, 2: 0.29, 4: 0.4, 8: 0.5}
     assert held_out.best_penalty(lambda penalty: quality.get(penalty, 0), start=1, step=2) == 8
+
+
+@pytest.mark.parametrize(
+    ("quality", "tried"),
+    [
+        ({1: 0.3, 2: 0.1, 0.5: 0.1}, [1, 2, 0.5]),  # falls that chance cannot explain
+        ({1: 0.3, 2: 0.1, 0.5: 0.35}, [1, 2, 0.5]),  # a gain that has more than halved
+        ({1: 0.3, 2: 0.1, 0.5: 0.5, 0.25: 0.55}, [1, 2, 0.5, 0.25]),
+    ],
+)
+def test_the_search_for_a_penalty_stops_at_a_clear_peak(quality, tried):
+    held_out = HeldOut.of(Popular().fit(random_log((200, 50))[1]).training_.events, seed=0)
+    asked = []
+
+    def judge(penalty):
+        asked.append(penalty)
+        return quality[penalty]
+
+    assert held_out.best_penalty(judge, start=1, step=2) == max(quality, key=quality.get)
+    assert asked == tried

@@ -16,7 +16,7 @@ from recsys.limits import MAX_RANK
 from recsys.lists.request import Request
 from recsys.models.ranking.base import likes_of
 from recsys.models.ranking.factors import FactorRanker, Factors, FactorState, newly_liked, require_room, widened
-from recsys.models.ranking.held_out import HeldOut
+from recsys.models.ranking.held_out import HeldOut, first_penalty
 from recsys.models.settings import setting
 from recsys.models.training_data import IndexedRows, TrainingData
 from recsys.solvers.bpr import PairwisePlan, learn_items, learn_users, step_users_and_items
@@ -28,7 +28,7 @@ _USUAL_EPOCHS = (100, 300)
 _AFFORDABLE_STEPS = 30_000_000  # small data gets more epochs, up to this many steps
 _FIRST_REG = 0.01
 _REG_STEP = 2.0
-_TRIAL_SHARE = 0.4  # of the epochs, for a fit that only judges a penalty
+_TRIAL_SHARE = 0.3  # of the epochs, for a fit that only judges a penalty
 _COPIES = 2  # of the vectors, at the peak
 _EXPLAINING_NEGATIVES = 512
 
@@ -123,7 +123,8 @@ class BPR(FactorRanker[BprState]):
                 return 0.0
             return held_out.ndcg(factors.scores_of)
 
-        return replace(plan, reg=held_out.best_penalty(quality, plan.reg, _REG_STEP))
+        start = first_penalty(plan.reg, _REG_STEP, len(events.likes.column))
+        return replace(plan, reg=held_out.best_penalty(quality, start, _REG_STEP))
 
     def _fit(self, rows: IndexedRows, training: TrainingData) -> BprState:
         require_room(training, "BPR", rank=int(self.rank), copies=_COPIES)

@@ -20,6 +20,9 @@ from recsys.sparse import Sparse
 from recsys.storage.record import Contents, Record, within
 
 _PENALTY_STEP = 2.5
+# The most popular items alone prefer nearly the same penalty as all do, and an inverse costs the cube of its size.
+_TRIAL_SHARE = 0.25  # of the rows of the fit's inverse
+_FEWEST_TRIAL_ITEMS = 200
 
 
 def _scores(inverse: InverseGram, likes: Sparse) -> np.ndarray:
@@ -80,10 +83,12 @@ class EASE(Ranker[InverseGram]):
         # It follows the diagonal of the Gram matrix: the users of the item of a typical event.
         popularity = np.bincount(likes.column)
         start = float(popularity @ popularity / popularity.sum())
-        held_out = HeldOut.of(events, self.seed)
+        trial_items = max(round(_TRIAL_SHARE * min(events.shape)), _FEWEST_TRIAL_ITEMS)
+        most_popular = np.sort(np.argsort(-popularity, kind="stable")[:trial_items])
+        held_out = HeldOut.of(events.of_items(most_popular), self.seed)
         if held_out is None:
             return start
-        X, items = held_out.train.strengths, events.shape[ITEM]
+        X, items = held_out.train.strengths, len(most_popular)
         gram = InverseGram.gram_of(X, items, self._threads)
 
         def quality(penalty: float) -> float:
@@ -94,9 +99,8 @@ class EASE(Ranker[InverseGram]):
 
     def _fit(self, rows: IndexedRows, training: TrainingData) -> InverseGram:
         users, items = training.shape
-        matrices = 2 if self.reg is None else 1
         what = f"EASE on {users:,} users and {items:,} items"
-        require_memory(4 * matrices * min(users, items) ** 2, what, "use Recommender or IALS")
+        require_memory(4 * min(users, items) ** 2, what, "use Recommender or IALS")
         penalty = self._penalty(training.events)
         X = training.events.strengths
         return InverseGram(X, items, penalty, ridge_inverse(InverseGram.gram_of(X, items, self._threads), penalty))

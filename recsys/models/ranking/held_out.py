@@ -2,26 +2,48 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from recsys.arrays import distinct, pair_keys
+from recsys.arrays import offsets, pair_keys
 from recsys.data.events import Events
-from recsys.data.schema import ITEM
+from recsys.data.schema import ITEM, USER
 from recsys.lists.selection import best
 from recsys.parallel import spans
-from recsys.sparse import Sparse
+from recsys.sparse import Sparse, distinct_pairs
 
 _LIST_LENGTH = 20
 _HELD_OUT_SHARE = 0.2  # of each judged user's liked items
 _MOST_USERS = 2000
+_MOST_LIKES = 250_000  # of the judged users together
 _FEWEST_PAIRS = 20  # held out; with fewer, a choice would be chance
 _CELLS_AT_ONCE = 1 << 22
 _MOST_STEPS = 6
 _NOISY_BELOW = 3000  # hidden pairs
 _PATIENCE_WHEN_NOISY = 3  # steps
+_NOISE = 3.0  # standard errors, of about 1 ÷ √(hidden pairs) of the quality each
+_TIE_SHARE = 0.15  # of the noise
+_LARGE_LOG = 300_000  # liked pairs
+_SHRINKING_PER_STEP = 3
+_MOST_STEPS_UP = 2
+
+
+def first_penalty(usual: float, step: float, likes: int) -> float:
+    """Return where to start a search, given the `usual` penalty of a large log. One of fewer `likes` needs more."""
+    steps = round(math.log(_LARGE_LOG / likes, _SHRINKING_PER_STEP))
+    return usual * step ** min(max(steps, 0), _MOST_STEPS_UP)
+
+
+def _judged_users(likes: Sparse, rng: np.random.Generator) -> np.ndarray:
+    """Return a random sample of the users who have a liked item to spare, in order."""
+    eligible = np.flatnonzero(likes.counts > 1)
+    users = rng.choice(eligible, min(len(eligible), _MOST_USERS), replace=False)
+    earlier_likes = offsets(likes.counts[users])[:-1]
+    return np.sort(users[earlier_likes < _MOST_LIKES])
 
 
 @dataclass(frozen=True)
@@ -38,19 +60,21 @@ class HeldOut:
         """Hide a random fifth of some users' liked items, with all their repeats. Return None if too few."""
         rng = np.random.default_rng(seed)
         likes = events.likes
-        eligible = np.flatnonzero(likes.counts > 1)
-        users = np.sort(rng.choice(eligible, min(len(eligible), _MOST_USERS), replace=False))
+        users = _judged_users(likes, rng)
         own = likes.take(users)
         hidden = own.keep(rng.random(len(own.column)) < _HELD_OUT_SHARE)
         if len(hidden.column) < _FEWEST_PAIRS:
             return None
         users, hidden = users[hidden.counts > 0], hidden.take(np.flatnonzero(hidden.counts))
 
-        hidden_keys = pair_keys(users[hidden.row], hidden.column)
-        code, _ = distinct(np.concatenate([hidden_keys, pair_keys(events.user, events.item)]))
-        train = events.take(np.flatnonzero(code[len(hidden_keys) :] >= len(hidden_keys)))
-        seen = Sparse.of_pairs(train.user, train.item, np.ones(len(train), np.float32), train.shape)
-        return cls(train, users, hidden, seen.take(users))
+        place = np.full(events.shape[USER], -1, np.int32)  # of each user among the judged
+        place[users] = np.arange(len(users))
+        own_rows = np.flatnonzero(place[events.user] >= 0)
+        user, item = place[events.user[own_rows]], events.item[own_rows]
+        is_hidden = pd.Index(pair_keys(user, item)).isin(pair_keys(hidden.row, hidden.column))
+        train = events.take(np.delete(np.arange(len(events)), own_rows[is_hidden]))
+        seen = distinct_pairs(user[~is_hidden], item[~is_hidden], (len(users), events.shape[ITEM]))
+        return cls(train, users, hidden, seen)
 
     def ndcg(self, scores_of: Callable[[np.ndarray], np.ndarray]) -> float:
         """Return the mean NDCG of the lists of a function from users to their (users, all items) scores."""
@@ -69,22 +93,46 @@ class HeldOut:
         return total / len(self.users)
 
     def best_penalty(self, quality: Callable[[float], float], start: float, step: float) -> float:
-        """Walk from `start`, multiplying or else dividing by `step`, for as long as the quality rises.
-
-        On few hidden pairs the quality is noisy, so the walk carries on past a dip.
-        """
-        patience = _PATIENCE_WHEN_NOISY if len(self.hidden.column) < _NOISY_BELOW else 1
-        chosen, highest = start, quality(start)
+        """Walk from `start`, multiplying or else dividing by `step`, for as long as the quality may rise."""
+        found = {start: quality(start)}
         for multiple in (step, 1 / step):
-            penalty, dips = start, 0
-            for _ in range(_MOST_STEPS):
-                penalty *= multiple
-                found = quality(penalty)
-                dips = 0 if found > highest else dips + 1
-                if found > highest:
-                    chosen, highest = penalty, found
-                if dips == patience:
+            for steps in range(1, _MOST_STEPS + 1):
+                penalty = start * multiple**steps
+                found[penalty] = quality(penalty)
+                if self._has_peaked([found[each] for each in sorted(found, reverse=multiple < 1)]):
                     break
+            chosen = self._first_of_the_best(found)
             if chosen != start:
                 break
         return chosen
+
+    @property
+    def _is_noisy(self) -> bool:
+        return len(self.hidden.column) < _NOISY_BELOW
+
+    @property
+    def _noise(self) -> float:
+        """The share of a quality that chance may take away."""
+        return _NOISE / math.sqrt(len(self.hidden.column))
+
+    def _first_of_the_best(self, found: dict[float, float]) -> float:
+        """Return the best penalty. Of noisy ones that nearly tie it is the first, so that a walk does not drift."""
+        least = max(found.values()) * (1 - _TIE_SHARE * self._noise if self._is_noisy else 1)
+        return next(penalty for penalty, quality in found.items() if quality >= least)
+
+    def _has_peaked(self, qualities: list[float]) -> bool:
+        """Return whether a further step is unlikely to beat the qualities of the steps so far.
+
+        On few hidden pairs the quality is noisy, so a walk carries on past a dip that chance may explain.
+        """
+        highest = max(qualities)
+        noise = highest * self._noise
+        dips = len(qualities) - 1 - qualities.index(highest)
+        if dips:
+            patience = _PATIENCE_WHEN_NOISY if self._is_noisy else 1
+            return dips >= patience or qualities[-1] < highest - noise
+        if len(qualities) < 3:
+            return False
+        # Once a clear gain has halved, the parabola through the last three steps falls at the next.
+        earlier_gain, gain = np.diff(qualities[-3:])
+        return bool(earlier_gain > noise and gain < earlier_gain / 2)

@@ -16,7 +16,7 @@ from recsys.limits import MAX_RANK
 from recsys.lists.request import Request
 from recsys.models.ranking.base import likes_of
 from recsys.models.ranking.factors import FactorRanker, Factors, require_room
-from recsys.models.ranking.held_out import HeldOut
+from recsys.models.ranking.held_out import HeldOut, first_penalty
 from recsys.models.ranking.ials_state import IalsState, confidences
 from recsys.models.settings import setting
 from recsys.models.training_data import IndexedRows, TrainingData
@@ -99,7 +99,7 @@ class IALS(FactorRanker[IalsState]):
         return self._adopt(training, self._fit(rows, training, client))
 
     def _first_plan(self, likes: Likes) -> ImplicitPlan:
-        """Return the settings, with the penalty at which any search starts."""
+        """Return the settings, with the penalty that suits a large log unless one is given."""
         users, items = map(len, likes.weights)
         density = float(likes.weights[USER].sum(dtype=np.float64)) / (users * items)
         unobserved_weight = float(self.unobserved_weight or _UNOBSERVED_RATIO * density)
@@ -193,4 +193,5 @@ def _best_reg(held_out: HeldOut, likes: Likes, blocks: list[Block], plan: Implic
         run.train()
         return held_out.ndcg(Factors(rank=trial.rank, vectors=run.vectors).scores_of)
 
-    return held_out.best_penalty(quality, plan.objective.reg, _REG_STEP)
+    start = first_penalty(plan.objective.reg, _REG_STEP, len(held_out.train.likes.column))
+    return held_out.best_penalty(quality, start, _REG_STEP)

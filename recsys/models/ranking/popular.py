@@ -42,7 +42,7 @@ class _Likes(NamedTuple):
     def of(cls, events: Events) -> _Likes:
         """Find the pairs of events that have times. A missing time counts as the earliest."""
         assert events.seconds is not None
-        liked = events.take(events.liked)
+        liked = events.take(np.flatnonzero(events.liked))
         seconds = np.nan_to_num(events.seconds[events.liked], nan=np.fmin.reduce(events.seconds))
         pairs = events.relative_weights
         pair = pd.Index(pair_keys(pairs.row, pairs.column)).get_indexer(pair_keys(liked.user, liked.item))
