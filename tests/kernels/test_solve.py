@@ -10,7 +10,7 @@ from recsys.solvers.priors.precision import GroupPrecision, pack
 from recsys.solvers.state.sessions import moments
 from recsys.solvers.state.terms import NO_SUMS
 from recsys.solvers.sweeps.feature_sets import TO_THE_MEAN, FeatureSet, Move
-from recsys.solvers.sweeps.sessions import SessionRows
+from recsys.solvers.sweeps.sessions import SessionRows, session_keys
 from recsys.sparse import Sparse
 
 
@@ -123,6 +123,22 @@ def test_side_effects_converge_to_weighted_ridge_regression():
     expected = np.linalg.solve(X.T @ (weight[:, None] * X) + 2 * np.eye(4), X.T @ (weight[:, None] * Y))
     np.testing.assert_allclose(effect, expected, atol=1e-5)
     np.testing.assert_allclose(residual, Y - X @ expected, atol=1e-4)
+
+
+def test_each_time_scale_explains_what_the_longer_ones_leave():
+    rng = np.random.default_rng(0)
+    moment = moments(rng.integers(3, size=200), rng.integers(1000, size=200) * 1.0)
+    precision = rng.uniform(0.5, 2, 200).astype(np.float32)
+    residual = rng.normal(size=200).astype(np.float32)
+    shifts = [8, 4, 0]
+    together = [np.zeros(len(keys), np.float32) for keys in session_keys(moment, shifts)]
+    moved = SessionRows(shifts, moment).update(together, [4.0] * 3, precision=precision, residual=residual, stream=None)
+    left = residual.copy()
+    for shift, effect in zip(shifts, together, strict=True):
+        alone = np.zeros_like(effect)
+        left -= SessionRows([shift], moment).update([alone], [4.0], precision=precision, residual=left, stream=None)
+        np.testing.assert_allclose(effect, alone, atol=1e-5)
+    np.testing.assert_allclose(moved, residual - left, atol=1e-5)
 
 
 def test_time_effects_solve_the_constrained_ridge_problem():

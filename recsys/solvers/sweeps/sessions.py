@@ -5,12 +5,10 @@ A row's moment is its user and its time as one integer; see `recsys.solvers.stat
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from recsys.kernels.jit import Array
-from recsys.kernels.sessions import update_session_effects
+from recsys.kernels.sessions import Sessions, add_to_sessions, update_session_effects
 from recsys.solvers.rng import KEY_LIMIT
 from recsys.solvers.state.sessions import SHIFTS, TIME_BITS, SessionScale
 from recsys.solvers.sweeps.biases import GroupBiases
@@ -42,48 +40,51 @@ class SessionBiases(GroupBiases):
         return SessionScale(self.shift, self.keys, *self._means())
 
 
-class _Boundaries(NamedTuple):
-    """The sessions of one time scale, among rows in order of moment."""
-
-    user_starts: Array  # (users + 1,) each user's first session
-    session_starts: Array  # (sessions + 1,) each session's first row
-
-
 class SessionRows:
     """Where the sessions of each time scale lie, among all the rows of some users."""
 
     def __init__(self, shifts: list[int], moment: Array) -> None:
-        order = np.argsort(moment, kind="stable")
+        order = np.argsort(moment)
         moment = moment[order]
-        self._order = order.astype(np.min_scalar_type(len(order)))
-        self._scales = []
+        self._scales: list[Sessions] = []
+        session = np.zeros(len(moment), np.int32)  # of each row in that order, at the latest scale
         for shift in shifts:
             first_rows = _run_starts(moment >> shift)
             first_sessions = _run_starts(moment[first_rows] >> TIME_BITS)
-            boundaries = _Boundaries(
-                user_starts=np.append(first_sessions, len(first_rows)),
-                session_starts=np.append(first_rows, len(order)).astype(np.int32),
-            )
-            self._scales.append(boundaries)
+            rows = np.diff(first_rows, append=len(moment))
+            user_starts = np.append(first_sessions, len(rows))
+            self._scales.append(Sessions(user_starts, rows.astype(np.float32), parent=session[first_rows]))
+            session = np.arange(len(rows), dtype=np.int32).repeat(rows)
+        self._row_session = np.empty_like(session)  # at the shortest scale
+        self._row_session[order] = session
+
+    def _sums(self, precision: Array, residual: Array) -> list[Array]:
+        """Return the sums of the precisions and of the weighted residuals, as (2, sessions) for each scale."""
+        if len(precision) == 1:
+            precision = np.full(len(residual), precision[0])
+        session, values = self._row_session, (precision, precision * residual)
+        sums = [np.zeros((2, len(scale.rows)), np.float32) for scale in self._scales]
+        for scale, own in zip(reversed(self._scales), reversed(sums), strict=True):
+            add_to_sessions(session, *values, own)
+            session, values = scale.parent, (own[0], own[1])
+        return sums
 
     def update(
         self, biases: list[Array], penalties: list[float], *, precision: Array, residual: Array, stream: int | None
     ) -> Array:
         """Draw these users' `biases` at each scale or, with no `stream`, solve for them. Return each row's change."""
-        order = self._order.astype(np.intp)
-        remaining = residual.take(order)
-        precision = precision.take(order) if len(precision) > 1 else np.full(len(order), precision[0])
-        scratch = np.empty((2, len(order)), np.float32)
         noise = 0.0
         keys = [0] * len(biases)
         if stream is not None:
             noise = 1.0
             keys = np.random.default_rng(stream).integers(KEY_LIMIT, size=len(biases)).tolist()
-        for boundaries, bias, penalty, key in zip(self._scales, biases, penalties, keys, strict=True):
-            update_session_effects(*boundaries, penalty, noise, key, precision, remaining, bias, *scratch)
-        new_residual = scratch[0]
-        new_residual[order] = remaining
-        return residual - new_residual
+        parent_change = np.zeros(1, np.float32)
+        all_sums = self._sums(precision, residual)
+        for scale, sums, bias, penalty, key in zip(self._scales, all_sums, biases, penalties, keys, strict=True):
+            change, scratch = np.empty((2, len(bias) + 1), np.float32)
+            update_session_effects(scale, sums, parent_change, penalty, noise, key, bias, change, scratch)
+            parent_change = change
+        return parent_change.take(self._row_session)
 
 
 def session_keys(moment: Array, shifts: list[int]) -> list[Array]:
