@@ -74,26 +74,39 @@ def cut_slopes(level: Array, cuts: Array, scale: Array, score: Array, weight: Ar
 
 @kernel
 def ordinal_latent(key: int, level: Array, cuts: Array, scale: Array, score: Array,
-                   weight: Array, square: Array, latent: Array) -> float:  # fmt: skip
+                   weight: Array, scratch: Array, latent: Array) -> float:  # fmt: skip
     """Draw each row's latent value from its truncated normal, and return the weighted log loss.
 
     A row of weight n stands for n rows, so its draw has the spread of the mean of n draws.
 
     level, scale, score, weight: (rows,), as for `cut_slopes`.
     cuts: (levels + 1,).
-    square: (rows,), which receives the square of a single draw.
+    scratch: (3, rows), whose first line receives the square of a single draw.
     latent: (rows,), which receives the draws.
     """
-    _bounds(level, cuts, scale, latent, square)
-    loss = f32(0)
+    square, low, high = scratch[0], scratch[1], scratch[2]
+    _bounds(level, cuts, scale, low, high)
+    # Each step is a long chain of arithmetic. In loops of their own, the processor overlaps those of several rows.
+    inside = square
+    signed_chance = latent
     for r in range(len(level)):
-        a, b = latent[r] - score[r], square[r] - score[r]
-        sign, under, inside, density_low, density_high = _interval(a, b)
-        draw = min(max(sign * normal_quantile(under + inside * uniform(key, r)), a), b)
-        mean = min(max((density_low - density_high) / inside, a), b)
-        latent[r] = score[r] + mean + (draw - mean) / math.sqrt(weight[r])
-        square[r] = (score[r] + draw) * (score[r] + draw)
-        loss -= weight[r] * log(inside)
+        signed_chance[r] = uniform(key, r)
+    for r in range(len(level)):
+        sign, under, inside[r], _, _ = _interval(low[r] - score[r], high[r] - score[r])
+        signed_chance[r] = sign * (under + inside[r] * signed_chance[r])
+    loss = f32(0)
+    weighted_rows = 0
+    for r in range(len(level)):
+        loss -= weight[r] * log(inside[r])
+        weighted_rows += weight[r] != 1
+        mirrored = normal_quantile(abs(signed_chance[r]))
+        draw = mirrored if signed_chance[r] > 0 else -mirrored
+        latent[r] = min(max(score[r] + draw, low[r]), high[r])
+        square[r] = latent[r] * latent[r]
+    if weighted_rows:
+        for r in range(len(level)):
+            mean = score[r] + truncated_mean(low[r] - score[r], high[r] - score[r])
+            latent[r] = mean + (latent[r] - mean) / math.sqrt(weight[r])
     return loss
 
 

@@ -53,9 +53,9 @@ def test_ordinal_latent_is_the_truncated_normal(level, score):
     cuts = np.array([-1e4, -0.5, 0.7, 1e4], np.float32)
     latent = np.empty(n, np.float32)
     ones = np.ones(n, np.float32)
-    square = np.empty(n, np.float32)
-    loss = ordinal_latent(3, np.full(n, level, np.uint16), cuts / 2, 2 * ones, score * ones, ones, square, latent)
-    np.testing.assert_allclose(square, latent**2, atol=1e-4)
+    scratch = np.empty((3, n), np.float32)
+    loss = ordinal_latent(3, np.full(n, level, np.uint16), cuts / 2, 2 * ones, score * ones, ones, scratch, latent)
+    np.testing.assert_allclose(scratch[0], latent**2, atol=1e-4)
     low, high = cuts[level : level + 2].astype(float) - score
     assert stats.kstest(latent, stats.truncnorm(low, high, loc=score).cdf).pvalue > 0.01
     assert loss / n == pytest.approx(-np.log(special.ndtr(high) - special.ndtr(low)), rel=1e-3)

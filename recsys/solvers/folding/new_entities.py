@@ -62,7 +62,7 @@ class _Observations:
         if self.link.kind == "binary":
             logistic_latent(stream, noise, self.y, score, self.weight, latent, self.precision)
         else:
-            scratch = np.empty_like(score)
+            scratch = np.empty((3, len(score)), np.float32)
             cuts = outer_cuts(self.link)
             ordinal_latent(stream, self.lower_cut, cuts, self.cut_scale, score, self.weight, scratch, latent)
         return latent, self.precision

@@ -175,10 +175,11 @@ class Ordinal(Likelihood):
 
     def observe(self, link: Link, score: Array, stream: int | None, cut_scale: Array | None) -> Observation:
         assert stream is not None
-        square, latent = np.empty((2, len(score)), np.float32)
+        latent = np.empty(len(score), np.float32)
+        scratch = np.empty((3, len(score)), np.float32)
         scale = self._scales(cut_scale)
-        log_loss = ordinal_latent(stream, self.y, outer_cuts(link), scale, score, self.row_weights, square, latent)
-        return Observation(latent, self.weight, log_loss, square)
+        log_loss = ordinal_latent(stream, self.y, outer_cuts(link), scale, score, self.row_weights, scratch, latent)
+        return Observation(latent, self.weight, log_loss, square=scratch[0])
 
 
 class Logistic(Likelihood):
