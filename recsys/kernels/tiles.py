@@ -5,7 +5,7 @@ from typing import Any
 from numba import types
 from numba.extending import intrinsic
 
-from recsys.kernels.instructions import FAST_MATH, INT, address, broadcast, cpu_has, pack, shuffle, unpack
+from recsys.kernels.instructions import FAST_MATH, INT, address, broadcast, cpu_has, pack, read, shuffle, unpack
 from recsys.kernels.jit import LANES
 from recsys.kernels.simd import Vector
 
@@ -47,6 +47,33 @@ def add_outer(typing: Any, array: Any, index: Any, vector: Any, tile: Any) -> An
         return pack(context, builder, tile, rows)
 
     return tile(array, index, vector, tile), emit
+
+
+@intrinsic
+def zero_strip(typing: Any, like: Any) -> Any:
+    """Return a vector of zeros for each element of a tuple."""
+    strip = types.UniTuple(Vector(LANES), len(like))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return pack(context, builder, strip, [])
+
+    return strip(like), emit
+
+
+@intrinsic
+def add_strip(typing: Any, array: Any, index: Any, multiple: Any, strip: Any) -> Any:
+    """Return `strip` plus a float32 `multiple` of as many vectors, which lie side by side from `array[index]` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = address(context, builder, signature, args, LANES * len(strip))
+        factor = broadcast(builder, args[2], LANES)
+        sums = []
+        for i, before in enumerate(unpack(builder, args[3])):
+            vector = read(builder, builder.gep(first, [INT(LANES * i)]), LANES)
+            sums.append(builder.fadd(before, builder.fmul(factor, vector, flags=FAST_MATH), flags=FAST_MATH))
+        return pack(context, builder, strip, sums)
+
+    return strip(array, index, types.float32, strip), emit
 
 
 @intrinsic

@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from recsys.kernels.jit import Array
-from recsys.kernels.regress import regress
+from recsys.kernels.regress import regress, vectors_at_once
 from recsys.parallel import spans_by_cost
 from recsys.solvers.state.table import ParameterTable
 from recsys.sparse import Sparse
@@ -55,8 +55,9 @@ class Columns:
         self, weight: Array, penalty: Array, noise: Array, effect: Array, residual: Array, correlation: float
     ) -> None:
         columns = self.table, self.base, self.scale
+        vectors = vectors_at_once(effect.shape[1])
         for span in self._spans:
-            regress(span.start, span.stop, *columns, weight, penalty, noise, correlation, effect, residual)
+            regress(span.start, span.stop, *columns, weight, penalty, noise, correlation, effect, residual, vectors)
 
 
 class SideFeatures(Columns):

@@ -73,10 +73,11 @@ class GroupPrecision:
 
     def scatter(self, packed: Array, weight: Array | None = None) -> Array:
         """Return the (rank + 1, rank + 1) weighted sum of the outer products of packed rows."""
-        total = np.zeros((packed.shape[1], packed.shape[1]))
+        size = self.width + 1
+        total = np.zeros((size, size))
         for span in spans(len(packed), CHUNK_FEATURES):
             rows = packed[span] if weight is None else packed[span] * np.sqrt(weight[span, None])
-            rows = rows.astype(np.float64)  # rounding must not make the sum indefinite
+            rows = rows[:, :size].astype(np.float64)  # rounding must not make the sum indefinite
             total += rows.T @ rows
         return total[self._entries]
 

@@ -6,10 +6,11 @@ import numpy as np
 
 from recsys.arrays import offsets
 from recsys.kernels.jit import LANES, Array, aligned
+from recsys.kernels.regress import subtract_from
 from recsys.parallel import spans
 from recsys.solvers.penalties import HISTORY
 from recsys.solvers.priors.columns import History, Regressors, SideFeatures
-from recsys.solvers.priors.precision import CHUNK_FEATURES, GroupPrecision, pack
+from recsys.solvers.priors.precision import CHUNK_FEATURES, GroupPrecision
 
 # Penalties start near where they usually end. They stay there until the entities have forgotten their random start,
 # which no feature explains.
@@ -19,13 +20,6 @@ _DRAWS_AT_INITIAL_PENALTIES = 8
 # The gamma prior of a group's penalty. A lower rate mutes noise better, but also real columns of thin data.
 _PENALTY_SHAPE = 0.5
 _PENALTY_RATE = 0.2
-
-
-def _subtract_from(w: Array, V: Array, packed: Array) -> Array:
-    """Replace `packed` by the parameters less it, and return it."""
-    for span in spans(len(w), CHUNK_FEATURES):
-        np.subtract(pack(w[span], V[span]), packed[span], out=packed[span])
-    return packed
 
 
 class Regression:
@@ -62,9 +56,10 @@ class Regression:
         self, w: Array, V: Array, rng: np.random.Generator | None, correlation: float = 0.0, *, with_priors: bool = True
     ) -> None:
         """Draw the effects, and their priors if asked. With no `rng`, move the effects towards their optimum."""
-        residual = _subtract_from(w, V, self.mean)  # in the means' own memory, which is large
+        residual = self.mean  # until the end, it takes the means' own memory, which is large
+        subtract_from(w, V, residual)
         penalty = np.repeat(self.penalty, list(self.groups.values())).astype(np.float32)
-        noise = self.precision.noise(len(self.effect), rng) if rng else np.zeros_like(self.effect)
+        noise = self.precision.noise(len(self.effect), rng) if rng else np.zeros(self.effect.shape, np.float32)
         start = 0
         for regressors in self.regressors:
             own = slice(start, start + regressors.count)
@@ -72,7 +67,7 @@ class Regression:
             start = own.stop
         if rng and with_priors:
             self._draw_priors(w, V, residual, rng)
-        self.mean = _subtract_from(w, V, residual)
+        subtract_from(w, V, residual)
 
     def _draw_priors(self, w: Array, V: Array, residual: Array, rng: np.random.Generator) -> None:
         """Draw the entities' precision, then each group's multiple of it."""
@@ -100,14 +95,18 @@ class Regression:
         Thousands of effects, most of them known only by their prior, hold the penalty nearly still. This non-centred
         move (Yu and Meng 2011) asks the entities instead.
         """
-        precision = self.precision
-        of_history = np.empty_like(residual)
+        size = self.precision.width + 1
+        matrix = np.zeros((residual.shape[1],) * 2, np.float32)
+        matrix[:size, :size] = self.precision.padded
+        of_history = residual.copy()
+        information = slope = 0.0
         for span in spans(len(w), CHUNK_FEATURES):
-            of_history[span] = pack(w[span], V[span]) - residual[span] - self.side.sums(self.effect, span)
-        matrix = precision.padded
-        weighted = (of_history[:, : len(matrix)] * self.weight[:, None]) @ matrix
-        information = float(np.einsum("ij,ij->", weighted, of_history[:, : len(matrix)]))
-        slope = float(np.einsum("ij,ij->", weighted, residual[:, : len(matrix)]))
+            subtract_from(w[span], V[span], of_history[span])
+            of_history[span] -= self.side.sums(self.effect, span)
+            weighted = of_history[span] @ matrix
+            weighted *= self.weight[span, None]
+            information += float(np.vdot(weighted, of_history[span]))
+            slope += float(np.vdot(weighted, residual[span]))
         if information <= 0:
             return
 
