@@ -15,8 +15,16 @@ from recsys.parallel import gather
 from recsys.storage.record import Contents, Record
 
 
+def constant_values(value: float, count: int) -> np.ndarray:
+    """Return a read-only array of `count` equal values, which takes no memory."""
+    return np.broadcast_to(np.float32(value), count)
+
+
 class Sparse(NamedTuple):
-    """A matrix whose row r holds `column[p]` and `value[p]` for p from `indptr[r]` up to `indptr[r + 1]`."""
+    """A matrix whose row r holds `column[p]` and `value[p]` for p from `indptr[r]` up to `indptr[r + 1]`.
+
+    The values may be `constant_values`, which halves the size of one-hot rows. Taking rows or entries keeps them so.
+    """
 
     indptr: np.ndarray  # int64
     column: np.ndarray  # int32
@@ -91,6 +99,18 @@ class Sparse(NamedTuple):
         """Each entry's row."""
         return np.arange(self.rows, dtype=np.int32).repeat(self.counts)
 
+    @property
+    def is_constant(self) -> bool:
+        """Whether there are entries, and their values are `constant_values`."""
+        return len(self.value) > 0 and self.value.strides == (0,)
+
+    @property
+    def squares(self) -> float:
+        """The sum of the squared values."""
+        if self.is_constant:
+            return len(self.value) * float(self.value[0]) ** 2
+        return float(self.value @ self.value)
+
     def with_values(self, value: np.ndarray) -> Sparse:
         """Return the same entries with other values."""
         return Sparse(self.indptr, self.column, value)
@@ -123,12 +143,13 @@ class Sparse(NamedTuple):
         counts = self.indptr[rows + 1] - starts
         width = counts[0]
         is_grid = len(self.column) == self.rows * width and (counts == width).all() and (starts == rows * width).all()
-        if is_grid:  # rows of one length are copied whole, with no index for each entry
-            column = gather(self.column.reshape(self.rows, -1), rows, threads)
-            value = gather(self.value.reshape(self.rows, -1), rows, threads)
-            return Sparse(offsets(counts), column.ravel(), value.ravel())
-        entries = ranges(starts, counts)
-        return Sparse(offsets(counts), gather(self.column, entries, threads), gather(self.value, entries, threads))
+        # Rows of one length are copied whole, with no index for each entry.
+        shape = (self.rows, -1) if is_grid else (-1,)
+        positions = rows if is_grid else ranges(starts, counts)
+        column = gather(self.column.reshape(shape), positions, threads).ravel()
+        if self.is_constant:
+            return Sparse(offsets(counts), column, constant_values(self.value[0], len(column)))
+        return Sparse(offsets(counts), column, gather(self.value.reshape(shape), positions, threads).ravel())
 
     def take_known(self, rows: np.ndarray) -> Sparse:
         """Return the rows at these positions, with an empty one for each -1."""
@@ -148,11 +169,14 @@ class Sparse(NamedTuple):
         """Return the matrix with only the entries where `wanted` is true."""
         if wanted.all():
             return self
-        return Sparse(offsets(wanted)[self.indptr], self.column[wanted], self.value[wanted])
+        column = self.column[wanted]
+        value = self.value[: len(column)] if self.is_constant else self.value[wanted]
+        return Sparse(offsets(wanted)[self.indptr], column, value)
 
     def renumber(self, column: np.ndarray) -> Sparse:
         """Return the matrix with each entry moved to its new `column`, or dropped where that is negative."""
-        return Sparse(self.indptr, column.astype(np.int32, copy=False), self.value).keep(column >= 0)
+        moved = Sparse(self.indptr, column.astype(np.int32, copy=False), self.value)
+        return moved if column.min(initial=0) >= 0 else moved.keep(column >= 0)
 
     def shifted(self, by: int) -> Sparse:
         """Return the matrix with `by` added to each column's number."""

@@ -20,7 +20,7 @@ from recsys.encoding.sides import Side
 from recsys.errors import InputError
 from recsys.io.matrix import Matrix
 from recsys.limits import MAX_ENTRIES
-from recsys.sparse import Sparse
+from recsys.sparse import Sparse, constant_values
 from recsys.storage.record import Contents, Record, within
 
 
@@ -90,9 +90,13 @@ def _learn_own(data: Dataset, options: EncodingOptions) -> tuple[Features | Matr
 
 
 def _unit_length(entries: Sparse) -> Sparse:
+    """Return the rows scaled to length 1."""
     from recsys.kernels.grouping import unit_rows
 
-    value = np.empty_like(entries.value)
+    counts = entries.counts
+    if entries.is_constant and (counts == counts[0]).all():
+        return entries.with_values(constant_values(np.sign(entries.value[0]) / np.sqrt(counts[0]), len(entries.value)))
+    value = np.empty(len(entries.value), np.float32)
     unit_rows(entries.indptr, entries.value, value)
     return entries.with_values(value)
 

@@ -15,6 +15,7 @@ from recsys.encoding.numeric import CLOCK
 from recsys.errors import InputError
 from recsys.io.matrix import FIELD_SHIFT, Matrix
 from recsys.limits import MAX_FIELDS
+from recsys.parallel import gather
 from recsys.sparse import Sparse
 from recsys.storage.record import Contents, Record, numbered, within
 
@@ -208,7 +209,7 @@ class MatrixFeatures:
         for column, members, first in zip(self.features.columns, self._members(matrix), firsts, strict=True):
             found = column.find(matrix.keys[members])
             feature_of_key[members] = np.where(found < 0, -1, found + first)
-        return self._scaled(matrix.entries.renumber(feature_of_key.take(matrix.entries.column)))
+        return self._scaled(matrix.entries.renumber(gather(feature_of_key, matrix.entries.column)))
 
     def extend(self, matrix: Matrix, min_count: int) -> MatrixFeatures:
         """Return these features and, at the end of each column, further ones for the new keys of `matrix`."""

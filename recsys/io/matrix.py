@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,7 @@ from recsys.arrays import offsets
 from recsys.errors import InputError
 from recsys.limits import MAX_ENTRIES, MAX_TARGET
 from recsys.parallel import run, thread_count
-from recsys.sparse import Sparse
+from recsys.sparse import Sparse, constant_values
 
 FIELD_SHIFT = 48  # a libffm feature is known by its field and its index together
 INDEX_MASK = (1 << FIELD_SHIFT) - 1
@@ -63,29 +64,18 @@ class Matrix:
         order = np.argsort(distinct_keys)
         column_of_code = np.empty(len(order), np.int32)
         column_of_code[order] = np.arange(len(order))
-        entries = Sparse(indptr.astype(np.int64), column_of_code.take(codes), value.astype(np.float32, copy=False))
+        value = constant_values(1, len(value)) if (value == 1).all() else value.astype(np.float32, copy=False)
+        entries = Sparse(indptr.astype(np.int64), column_of_code.take(codes), value)
         return cls._of_keys(entries, distinct_keys[order].astype(np.int64), fielded)
 
     @classmethod
-    def below(cls, parts: list[Matrix]) -> Matrix:
-        """Stack matrices one under the other, matching their columns by key."""
-        starts = offsets([len(part.entries.column) for part in parts])
-        _require_room(starts[-1])
-        keys = np.sort(pd.unique(np.concatenate([part.keys for part in parts])))
-        column = np.empty(starts[-1], np.int32)
-        value = np.empty(starts[-1], np.float32)
-
-        def copy_part(number: int) -> None:
-            part = parts[number]
-            place = slice(starts[number], starts[number + 1])
-            new_columns = np.searchsorted(keys, part.keys).astype(np.int32)
-            # Nothing is out of range, but in its default mode `take` would buffer the output.
-            new_columns.take(part.entries.column, out=column[place], mode="clip")
-            value[place] = part.entries.value
-
-        run(copy_part, range(len(parts)), thread_count(None))
-        indptr = offsets(np.concatenate([part.entries.counts for part in parts]))
-        return cls._of_keys(Sparse(indptr, column, value), keys, parts[0].fielded)
+    def below(cls, parts: Iterable[Matrix]) -> Matrix:
+        """Stack one or more matrices, matching their columns by key. Each can be freed once it has been taken."""
+        stack = _Stack()
+        for part in parts:
+            stack.add(part)
+        entries, keys = stack.finish()
+        return cls._of_keys(entries, keys, part.fielded)
 
     @classmethod
     def of_scipy(cls, matrix: Any) -> Matrix:
@@ -122,3 +112,55 @@ class Matrix:
     def take(self, rows: np.ndarray) -> Matrix:
         """Return the rows at these positions, with all the columns."""
         return replace(self, entries=self.entries.take(rows))
+
+
+class _Stack:
+    """The rows of matrices, as they are added one under the other.
+
+    They go into bytearrays, which grow in place. A list of arrays would be copied whole at the end, and the
+    allocator would not give its many small pieces back.
+    """
+
+    def __init__(self) -> None:
+        self.counts = bytearray()  # int64, of each row's entries
+        self.columns = bytearray()  # int32, as each part numbers them
+        self.keys = bytearray()  # int64, of each part's columns
+        self.values = bytearray()  # float32, up to the last part that has one other than 1
+        self.entry_starts = [0]  # of each part, and then the end
+        self.key_starts = [0]
+
+    def _catch_up_values(self) -> None:
+        """Write out the ones of the parts that have been added since the last with other values."""
+        missing = self.entry_starts[-1] - len(self.values) // np.float32().itemsize
+        self.values += np.ones(missing, np.float32).data
+
+    def add(self, part: Matrix) -> None:
+        entries = part.entries
+        end = self.entry_starts[-1] + len(entries.column)
+        _require_room(end)
+        if not (entries.value == 1).all():
+            self._catch_up_values()
+            self.values += np.ascontiguousarray(entries.value).data
+        self.counts += entries.counts.data
+        self.columns += entries.column.data
+        self.keys += part.keys.data
+        self.entry_starts.append(end)
+        self.key_starts.append(self.key_starts[-1] + len(part.keys))
+
+    def finish(self) -> tuple[Sparse, np.ndarray]:
+        """Return all the rows, and the key of each of their columns."""
+        keys_of_parts = np.frombuffer(self.keys, np.int64)
+        keys = np.sort(pd.unique(keys_of_parts))
+        column = np.frombuffer(self.columns, np.int32)
+
+        def renumber(part: int) -> None:
+            own_keys = keys_of_parts[self.key_starts[part] : self.key_starts[part + 1]]
+            own_columns = column[self.entry_starts[part] : self.entry_starts[part + 1]]
+            own_columns[:] = np.searchsorted(keys, own_keys).astype(np.int32).take(own_columns)
+
+        run(renumber, range(len(self.key_starts) - 1), thread_count(None))
+        value = constant_values(1, len(column))
+        if self.values:
+            self._catch_up_values()
+            value = np.frombuffer(self.values, np.float32)
+        return Sparse(offsets(np.frombuffer(self.counts, np.int64)), column, value), keys

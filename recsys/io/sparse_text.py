@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import islice
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -92,38 +93,48 @@ def parse_block(where: object, first_line: int, block: str, format: str) -> Spar
     return SparseRows(targets[:rows], features)
 
 
-def _stack(parts: list[SparseRows], path: Path) -> SparseRows:
-    targets = np.concatenate([part.targets for part in parts])
+def _stack(parts: Iterable[SparseRows], path: Path) -> SparseRows:
+    """Join one or more parts of a file, holding only one at a time."""
+    targets_of_parts = []
+
+    def features_of_parts() -> Iterator[Matrix]:
+        for part in parts:
+            targets_of_parts.append(part.targets)
+            yield part.features
+
+    features = Matrix.below(features_of_parts())
+    targets = np.concatenate(targets_of_parts)
     unlabelled = _first_without_target(targets)
     if unlabelled is not None:
         raise InputError(f"{path}: row {unlabelled + 1} has no target, though other rows have one")
-    return SparseRows(targets, Matrix.below([part.features for part in parts]))
+    return SparseRows(targets, features)
+
+
+def _parsed(path: Path, format: str, tasks: Iterator[text.Chunk], threads: int) -> Iterator[SparseRows]:
+    """Yield the rows of each task, parsing one for each thread at a time."""
+
+    def parse(task: text.Chunk) -> SparseRows:
+        return parse_block(path, task.first_line, task.text, format)
+
+    while batch := list(islice(tasks, threads)):
+        yield from run(parse, batch, threads)
 
 
 def sparse_chunks(path: Path, format: str, *, size: int | None, encoding: str | None) -> Iterator[SparseRows]:
     """Yield a file's rows in chunks that each come from about `size` bytes, or else all at once."""
     threads = min(thread_count(None), _MAX_THREADS)
     task_size = min(size // threads + 1, _CHARACTERS_PER_TASK) if size else _CHARACTERS_PER_TASK
-    tasks = text.chunks(path, encoding, task_size)
+    further_parts = math.ceil(size / task_size) - 1 if size else None  # in a chunk, after its first
+    parts = _parsed(path, format, text.chunks(path, encoding, task_size), threads)
 
-    def parse(task: text.Chunk) -> SparseRows:
-        return parse_block(path, task.first_line, task.text, format)
-
-    parts: list[SparseRows] = []
-    characters = 0
-    has_yielded = False
-    while batch := list(islice(tasks, threads)):
-        parts += run(parse, batch, threads)
-        characters += sum(len(task.text) for task in batch)
-        if size and characters >= size:
-            yield _stack(parts, path)
-            parts = []
-            characters = 0
-            has_yielded = True
-    if not has_yielded and not any(len(part.targets) for part in parts):
+    has_rows = False
+    for first in parts:
+        chunk = _stack(chain([first], islice(parts, further_parts)), path)
+        if len(chunk.targets):
+            has_rows = True
+            yield chunk
+    if not has_rows:
         raise InputError(f"{path} holds no rows")
-    if parts:
-        yield _stack(parts, path)
 
 
 def read_groups(path: Path) -> np.ndarray:

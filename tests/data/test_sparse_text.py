@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from sklearn.datasets import load_svmlight_file
 import recsys
 from recsys import FFM, FM, Dataset, InputError
 from recsys.encoding.convert import convert
+from recsys.io import sparse_text
 from recsys.io.matrix import INDEX_MASK
 from recsys.io.sparse_text import parse_block
 
@@ -195,3 +198,30 @@ def test_criteo_and_avazu_are_recognised(tmp_path):
     assert avazu.frame["timestamp"].astype(str).tolist() == ["2014-10-29 23:00:00", "2014-10-30 00:00:00"]
     assert list(avazu.schema.left_out) == ["id"]
     assert {"timestamp.hour=23", "timestamp.weekday=2", "C1=1005"} <= set(FFM(min_count=1).fit(avazu).feature_names_)
+
+
+@pytest.mark.parametrize("odd_row", [None, 0, 150, 299])
+def test_values_take_no_memory_unless_one_differs_from_1(odd_row, tmp_path, monkeypatch):
+    monkeypatch.setattr(sparse_text, "_CHARACTERS_PER_TASK", 200)
+    X = np.eye(300, dtype=np.float32)[::-1].copy()
+    if odd_row is not None:
+        X[odd_row] *= 0.5
+    data = load(tmp_path, "".join(f"{r % 2} {row.argmax()}:{row.max()}\n" for r, row in enumerate(X)))
+    np.testing.assert_array_equal(dense(data, 300), X)
+    assert data.matrix.entries.is_constant == (odd_row is None)
+    part = data.take(np.array([299, 3, 150]))
+    np.testing.assert_array_equal(dense(part, 300), X[[299, 3, 150]])
+    assert part.matrix.entries.is_constant == (odd_row is None)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("model", [FFM(reg=1e-4, epochs=2), FM(epochs=4), FM(solver="als", reg=5, epochs=2)], ids=str)
+def test_values_that_take_no_memory_give_the_same_model(model, tmp_path):
+    convert(recsys.synthetic_clicks(2000, 4, values=20), tmp_path / "rows.libffm")
+    data = recsys.load(tmp_path / "rows.libffm")
+    entries = data.matrix.entries
+    written_out = Dataset.from_sparse(replace(data.matrix, entries=entries.with_values(entries.value.copy())), data.y)
+    assert entries.is_constant
+    assert not written_out.matrix.entries.is_constant
+    expected = model.fit(written_out).predict(written_out)
+    np.testing.assert_allclose(model.fit(data).predict(data), expected, atol=1e-3)

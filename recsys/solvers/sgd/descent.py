@@ -51,7 +51,10 @@ class Stepper:
             thread, runs = task
             offset = thread * copies.stride
             step = Step(offset, self.intercept + offset, self.is_logistic, self.rates.biases, self.rates.pairs)
-            return self.terms.steps(runs, schedule.batch, step, self.prior_means, copies.w, copies.V, copies.state)
+            return sum(
+                self.terms.steps(own_runs, batch, step, self.prior_means, copies.w, copies.V, copies.state)
+                for own_runs, batch in schedule.batches(runs)
+            )
 
         loss = 0.0
         for runs_by_thread in schedule.rounds(self.terms, rng):

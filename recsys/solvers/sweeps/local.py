@@ -99,7 +99,7 @@ class LocalRows:
             block_weights=set_weights[: len(layout.blocks)],
             own_weights=set_weights[-1] if has_own_features else None,
             histories=self._histories(),
-            features_per_row=len(layout.blocks) + float(rows.entries.value @ rows.entries.value) / len(rows),
+            features_per_row=len(layout.blocks) + rows.entries.squares / len(rows),
             session_keys=keys,
             pair_keys=self._find_pairs(len(rows)),
         )
