@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from recsys.cluster.sharding import cluster_totals
-from recsys.cluster.sizes import measured_by_arrays
 from recsys.cluster.tasks import Future, share, submit
 from recsys.encoding.rows import Layout, Rows
 from recsys.errors import InputError
@@ -40,7 +39,6 @@ class ClusterFeed:
         return ()
 
 
-@measured_by_arrays
 @dataclass(frozen=True)
 class _Progress:
     """How far one worker has come in an epoch."""

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsys.cluster.sizes import measured_by_arrays
 from recsys.cluster.tasks import Future, added, results, share, submit
 from recsys.data.schema import USER
 from recsys.encoding.rows import Layout, Rows
@@ -21,8 +20,6 @@ from recsys.solvers.sgd.schedule import Totals
 MOST_ROWS = 1_000_000  # in one partition or shard, roughly
 
 _MOST_MIXED_PIECES = 32  # of one partition
-
-measured_by_arrays(Rows)
 
 
 class Owner(NamedTuple):

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsys.cluster.sizes import measured_by_arrays
 from recsys.data.schema import USER
 from recsys.encoding.rows import Rows
 from recsys.kernels.jit import Array, aligned
@@ -26,8 +25,6 @@ from recsys.solvers.sweeps.pairs import row_pairs, sorted_pairs
 from recsys.solvers.sweeps.partition import ChainState, Partition
 from recsys.solvers.sweeps.sessions import SessionRows, session_counts, session_keys
 from recsys.sparse import Sparse
-
-measured_by_arrays(ChainState)
 
 
 def is_timed(rows: Rows) -> bool:
@@ -84,7 +81,6 @@ class RegressionProgress(NamedTuple):
     effects: list[Array]  # the new ones, of each shard so far
 
 
-@measured_by_arrays
 class Shard(Partition):
     """All the rows of some entities of one block, or any rows if there are no blocks.
 

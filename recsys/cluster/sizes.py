@@ -1,27 +1,44 @@
-"""Telling Dask how large our objects are. It spills to disk by that measure, and would take them for tiny."""
+"""Telling Dask how large our objects are.
 
-from typing import Any, TypeVar
+Workers spill to disk by that measure, and Dask takes an object of a class that it does not know for a few bytes.
+"""
 
-import numpy as np
-from dask.sizeof import sizeof
+from collections.abc import Iterable
+from functools import partial
+from typing import Any
 
-Class = TypeVar("Class", bound=type)
-
-_SCALAR_BYTES = 8
+_CONTAINERS = (list, tuple, dict, partial)
 
 
-def array_bytes(value: Any) -> int:
-    """Return the size of the arrays in `value`, in its attributes and in any containers among them."""
-    if isinstance(value, np.ndarray):
-        return value.nbytes
+def _is_ours(value: Any) -> bool:
+    return type(value).__module__.startswith("recsys.") and hasattr(value, "__dict__")
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    """Return what a container, or one of our objects, holds."""
     if isinstance(value, list | tuple):
-        return sum(map(array_bytes, value))
+        return value
     if isinstance(value, dict):
-        return sum(map(array_bytes, value.values()))
-    return array_bytes(vars(value)) if hasattr(value, "__dict__") else _SCALAR_BYTES
+        return value.values()
+    if isinstance(value, partial):
+        return [value.func, *value.args, *value.keywords.values()]
+    return vars(value).values()
 
 
-def measured_by_arrays(cls: Class) -> Class:
-    """Have Dask measure this class's objects by their arrays."""
-    sizeof.register(cls)(array_bytes)
-    return cls
+def register_sizes() -> None:
+    """Have Dask measure every object of ours by the arrays and tables in it, each counted once."""
+    from dask.sizeof import sizeof
+
+    measure_unknown = sizeof.dispatch(object)
+
+    def measure(value: Any, seen: set[int]) -> int:
+        if id(value) in seen:
+            return 0
+        seen.add(id(value))
+        if isinstance(value, _CONTAINERS) or _is_ours(value):
+            return sum(measure(part, seen) for part in _parts(value))
+        return sizeof(value)
+
+    @sizeof.register(object)
+    def measure_any(value: Any) -> int:
+        return measure(value, set()) if isinstance(value, partial) or _is_ours(value) else measure_unknown(value)

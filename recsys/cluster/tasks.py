@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
+from recsys.cluster.sizes import register_sizes
 from recsys.errors import InputError, warn
 from recsys.parallel import serial_blas
 
@@ -13,6 +15,10 @@ Future = Any  # a `distributed.Future`; Dask is imported only when a cluster is 
 
 CONNECT_SECONDS = 5
 WORKER_SECONDS = 30
+
+# A worker imports this module to run any task of ours, and so before it holds any of our objects.
+with suppress(ImportError):  # `connect` says what to install
+    register_sizes()
 
 
 def connect(address: str) -> Any:

@@ -4,6 +4,8 @@ import os
 import pickle
 import signal
 import socket
+from copy import copy
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,7 @@ from recsys.cli import run
 from recsys.data.inputs import training_rows
 from recsys.models import registry
 from recsys.models.ranking.base import Ranker
+from recsys.solvers.sgd.copies import ThreadCopies
 from recsys.solvers.sweeps.chain import Sweeps
 
 distributed = pytest.importorskip("distributed")
@@ -39,17 +42,31 @@ def on_workers(data, **roles):
     return recsys.cluster.partitioned(frame, users=data.users, items=data.items, **roles)
 
 
-def test_dask_is_told_the_size_of_a_shard():
-    from dask.sizeof import sizeof
-
+@pytest.mark.slow
+def test_dask_is_told_the_size_of_each_kind_of_object_that_a_worker_keeps(client):
     from recsys.cluster.shards import Shard
+    from recsys.cluster.tasks import share, submit
 
-    model = FM(solver="als", reg=8)
-    problem = model._problem_in_memory(training_rows(recsys.synthetic(300, 200, 20_000)))
-    shard = Shard(
-        problem.source().rows, model._plan(problem), keys={}, pairs=np.zeros(0), block=0, entities=slice(0, 300)
-    )
-    assert sizeof(shard) == pytest.approx(len(pickle.dumps(shard)), rel=0.02)
+    data = recsys.synthetic(3000, 2000, 100_000)
+    model = MF(solver="als", reg=8, epochs=1)
+    problem = model._problem_in_memory(training_rows(data))
+    rows = problem.source().rows
+    shard = Shard(rows, model._plan(problem), keys={}, pairs=np.zeros(0), block=0, entities=slice(0, 3000))
+    kept = {
+        "shard": shard,
+        "rows": rows,
+        "rows with marks": (rows, np.zeros(len(rows), bool)),
+        "a study's data": data,
+        "a model to score with": model.fit(data),
+        "a function with its arguments": partial(print, model),
+        "SGD's parameters": ThreadCopies(shared=0, slots=10_000, width=16, count=2),
+    }
+    for name, value in kept.items():
+        shared = share(client, value)
+        computed = submit(client, copy, shared)
+        distributed.wait([shared, computed])
+        told = client.nbytes([shared.key, computed.key], summary=False)
+        assert list(told.values()) == pytest.approx([len(pickle.dumps(value))] * 2, rel=0.15), name
 
 
 @pytest.mark.slow
