@@ -6,6 +6,7 @@ from numba import njit
 from scipy import special, stats
 
 from recsys.kernels import special as ours
+from recsys.kernels.halves import as_halves
 from recsys.kernels.latent import cut_slopes, logistic_latent, mixture_below, ordinal_latent
 
 
@@ -36,6 +37,15 @@ def test_random_numbers_are_normal_and_depend_only_on_key_and_position():
     assert stats.kstest(whole, "norm").pvalue > 0.01
     assert abs(np.corrcoef(whole[1:], whole[:-1])[0, 1]) < 0.01
     np.testing.assert_allclose(part, whole[500:510], atol=1e-4)
+
+
+def test_rounding_to_half_precision_is_that_of_numpy():
+    halves = np.arange(0x7C00, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = (halves[1:] + halves[:-1]) / 2
+    sizes = np.concatenate([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    values = np.stack([sizes, -sizes])
+    np.testing.assert_array_equal(as_halves(values).view(np.uint16), values.astype(np.float16).view(np.uint16))
+    assert np.isinf(as_halves(np.array([65520, -1e30, np.inf, np.nan], np.float32))).all()
 
 
 def test_a_pair_of_normal_numbers_is_independent():

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from recsys.kernels.halves import as_halves
 from recsys.kernels.jit import Array, aligned
 from recsys.kernels.score import sum_rows
 from recsys.kernels.simd import loadable
@@ -48,7 +49,7 @@ class ParameterTable:
 
     def put(self, slots: Array | slice, other: ParameterTable) -> None:
         self.w[:, slots] = other.w
-        self.V[:, slots] = other.V
+        self.V[:, slots] = as_halves(other.V) if self.V.dtype == np.float16 else other.V
 
     def sums(self, features: Sparse) -> ParameterTable:
         """Return Σ value × parameters for each row of `features`."""

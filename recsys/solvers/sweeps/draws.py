@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from recsys.kernels.halves import as_halves
 from recsys.solvers.plan import EpochRecord, Plan, chain_column
 from recsys.solvers.rng import key
 from recsys.solvers.state.link import Link
@@ -60,7 +61,7 @@ class _KeptDraws:
             place = number * self.per_chain + len(kept)
             draw = chain.factorization()
             self.table.w[place] = draw.table.w[0]
-            self.table.V[place] = draw.table.V[0]
+            self.table.V[place] = as_halves(draw.table.V[0])
             kept.append(replace(draw, table=self.table))  # so that its own table is not held
 
 
