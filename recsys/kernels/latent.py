@@ -59,7 +59,9 @@ def cut_slopes(level: Array, cuts: Array, scale: Array, score: Array, weight: Ar
         _, _, inside, density_low, density_high = _interval(low[r] - score[r], high[r] - score[r])
         factor = scale[r] / (inside + f32(_SLOPE_DAMPING))
         low[r], high[r] = -density_low * factor, density_high * factor
-        log_chance[r] = log(inside)
+        log_chance[r] = inside
+    for r in range(len(level)):  # a loop of its own, for the reason that `ordinal_latent` gives
+        log_chance[r] = log(log_chance[r])
     for r in range(len(level)):
         k = level[r]
         a, b = f64(low[r]), f64(high[r])

@@ -4,9 +4,10 @@ import math
 from typing import Any
 
 from recsys.kernels.jit import LANES, Array, f32, inline, kernel
-from recsys.kernels.simd import load, store
+from recsys.kernels.simd import load, prefetch, store
 from recsys.kernels.tiles import add_strip, zero_strip
 
+_PREFETCH_ENTRIES = 16
 _MOST_VECTORS = 5  # that stay in registers
 
 
@@ -35,7 +36,7 @@ def regress(first: int, last: int, columns: Any, base: int, scale: Array, weight
     scale: (entities,), the value of all of an entity's features if `columns` has no values.
     weight: (entities,).
     penalty: (features,).
-    noise: (features, width), with the entities' covariance, or zero.
+    noise: (features, width), with the entities' covariance; or without rows, for none.
     effect: (features, width).
     residual: (entities, width), the parameters less Σ value × effect, which is kept true.
     vectors: from `vectors_at_once`.
@@ -51,10 +52,14 @@ def regress(first: int, last: int, columns: Any, base: int, scale: Array, weight
             for p in range(start, stop):
                 e = entity[p] - base
                 x = value[p] if len(value) else scale[e]
+                coming = entity[min(p + _PREFETCH_ENTRIES, len(entity) - 1)] - base
+                for k in range(len(vectors)):
+                    prefetch(residual, (coming, strip_start + k * LANES))
                 gradient = add_strip(residual, (e, strip_start), weight[e] * x, gradient)
                 precision += weight[e] * x * x
-            noise_scale = math.sqrt(noise_share * precision) / relaxation
-            gradient = add_strip(noise, (feature, strip_start), noise_scale, gradient)
+            if len(noise):
+                noise_scale = math.sqrt(noise_share * precision) / relaxation
+                gradient = add_strip(noise, (feature, strip_start), noise_scale, gradient)
             step = relaxation / precision if precision > 0 else f32(0)
             _add_multiple(effect, feature, strip_start, step, gradient)
             for p in range(start, stop):

@@ -21,28 +21,28 @@ def _next_scale(scale: float, power: float, quadratic: float, linear: float, nor
 
 
 @kernel
-def update_user_scales(key: int, shape: float, user: Array, weight: Array, score: Array, square: Array,
-                       latent: Array, scale: Array, sums: Array) -> None:  # fmt: skip
+def update_user_scales(key: int, shape: float, user_starts: Array, weight: Array, score: Array, square: Array,
+                       latent: Array, scale: Array) -> None:  # fmt: skip
     """Draw each user's scale, and stretch the rows' latent values with it, so that each keeps its level.
 
     The square of a scale has a gamma prior with this `shape`, and a mean of 1.
 
-    user, weight, score: (rows,).
+    user_starts: (users + 1,), each user's first row.
+    weight, score: (rows,).
     square, latent: (rows,), from `ordinal_latent`.
     scale: (users,).
-    sums: (users, 3) zeros.
     """
-    for r in range(len(user)):
-        sums[user[r], 0] += weight[r]
-        sums[user[r], 1] += weight[r] * square[r]
-        sums[user[r], 2] += weight[r] * latent[r] * score[r]
     for u in range(len(scale)):
+        rows = weighted_square = weighted_product = f64(0)
+        for r in range(user_starts[u], user_starts[u + 1]):
+            rows += weight[r]
+            weighted_square += weight[r] * square[r]
+            weighted_product += weight[r] * latent[r] * score[r]
         old = f64(scale[u])
-        power = sums[u, 0] + 2 * shape - 1
-        quadratic = sums[u, 1] / old**2 + 2 * shape
-        linear = sums[u, 2] / old
+        power = rows + 2 * shape - 1
+        quadratic = weighted_square / old**2 + 2 * shape
         normal = normal_quantile(uniform(key, 2 * u))
-        scale[u] = _next_scale(old, power, quadratic, linear, normal, uniform(key, 2 * u + 1))
-        sums[u, 0] = scale[u] / old
-    for r in range(len(user)):
-        latent[r] *= f32(sums[user[r], 0])
+        scale[u] = _next_scale(old, power, quadratic, weighted_product / old, normal, uniform(key, 2 * u + 1))
+        stretch = f32(scale[u] / old)
+        for r in range(user_starts[u], user_starts[u + 1]):
+            latent[r] *= stretch

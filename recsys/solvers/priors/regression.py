@@ -59,7 +59,7 @@ class Regression:
         residual = self.mean  # until the end, it takes the means' own memory, which is large
         subtract_from(w, V, residual)
         penalty = np.repeat(self.penalty, list(self.groups.values())).astype(np.float32)
-        noise = self.precision.noise(len(self.effect), rng) if rng else np.zeros(self.effect.shape, np.float32)
+        noise = self.precision.noise(len(self.effect), rng) if rng else self.effect[:0]
         start = 0
         for regressors in self.regressors:
             own = slice(start, start + regressors.count)

@@ -102,8 +102,9 @@ class Sweeps:
         self.w0 = 0.0
         self.w = np.zeros(slots, np.float32)
         self.V = aligned(slots, self.terms.width)
-        places = self.terms.places.ravel()
-        self.V[:, places] = normals(rng, slots, len(places)) * np.sqrt(variance) / 2
+        factors = normals(rng, slots, *self.terms.vector_shape)
+        factors *= np.float32(np.sqrt(variance) / 2)
+        self.terms.pack(factors, self.V)
         self.rng = None if penalties else rng
 
     @property

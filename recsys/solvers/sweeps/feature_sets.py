@@ -68,7 +68,7 @@ def _stages(cost: Array, run_edges: list[int], threads: int) -> list[list[slice]
     return stages
 
 
-def entity_occurrences(slots: Array, block: int, entities: range) -> Occurrences:
+def entity_occurrences(slots: Array, block: int, entities: range, threads: int = 1) -> Occurrences:
     """Group rows, given as (rows, 2) slots, by their entity of this block. `entities` are the slots that occur."""
     entity = slots[:, block] - entities.start
     partners = slots[:, 1 - block : 2 - block]
@@ -76,15 +76,15 @@ def entity_occurrences(slots: Array, block: int, entities: range) -> Occurrences
         indptr = np.searchsorted(entity, np.arange(len(entities) + 1, dtype=np.int32))
         return Occurrences(indptr, row=np.zeros(0, np.int32), value=_NO_VALUES, partners=partners.copy())
     indptr, order = group(entity, len(entities))
-    return Occurrences(indptr, row=order, value=_NO_VALUES, partners=gather(partners, order))
+    return Occurrences(indptr, row=order, value=_NO_VALUES, partners=gather(partners, order, threads))
 
 
-def _entry_occurrences(entries: Sparse, slots: Array, features: int) -> tuple[Occurrences, Array]:
+def _entry_occurrences(entries: Sparse, slots: Array, features: int, threads: int) -> tuple[Occurrences, Array]:
     """Group rows by their own features, and return the number of each feature's run as well."""
     indptr, row, value = entries.transpose(features)
     run_of = np.empty(features, np.int64)
     exclusive_runs(indptr, row, np.full(entries.rows, -1, np.int32), run_of)
-    return Occurrences(indptr, row, value, partners=gather(slots, row)), run_of
+    return Occurrences(indptr, row, value, partners=gather(slots, row, threads)), run_of
 
 
 class FeatureSet:
@@ -114,12 +114,13 @@ class FeatureSet:
     @classmethod
     def of_block(cls, block: int, slots: Array, entities: range, *, rank: int, threads: int = 1) -> FeatureSet:
         """Return the entities in these slots, given each row's (user, item) `slots`."""
-        return cls(entity_occurrences(slots, block, entities), base=entities.start, rank=rank, threads=threads)
+        occurrences = entity_occurrences(slots, block, entities, threads)
+        return cls(occurrences, base=entities.start, rank=rank, threads=threads)
 
     @classmethod
     def of_entries(cls, entries: Sparse, slots: Array, features: range, *, rank: int, threads: int = 1) -> FeatureSet:
         """Return the rows' own features, which lie in these slots. `entries` numbers them from 0."""
-        occurrences, run_of = _entry_occurrences(entries, slots, len(features))
+        occurrences, run_of = _entry_occurrences(entries, slots, len(features), threads)
         return cls(occurrences, base=features.start, rank=rank, threads=threads, run_of=run_of)
 
     def partners(self, slots: int) -> Sparse:
@@ -180,7 +181,7 @@ class FieldAwareSet(FeatureSet):
 
     def __init__(self, entries: Sparse, terms: FieldTerms, *, threads: int = 1) -> None:
         no_blocks = np.zeros((entries.rows, 0), np.int32)
-        occurrences, run_of = _entry_occurrences(entries, no_blocks, len(terms.field))
+        occurrences, run_of = _entry_occurrences(entries, no_blocks, len(terms.field), threads)
         super().__init__(occurrences, base=0, rank=terms.width, threads=threads, run_of=run_of)
         self._rows = FieldRows(entries, terms.field, plane_width=terms.shape.fields * terms.shape.quad)
 

@@ -47,6 +47,11 @@ class LocalPartition(Partition):
         intercept = np.float32(state.w0)
         return intercept if self._session_offset is None else self._session_offset + intercept
 
+    def _cut_scales(self, state: ChainState) -> Array | None:
+        if state.user_scales is None:
+            return None
+        return state.user_scales[self._users].repeat(np.diff(self._user_starts))
+
     def _scores(self, state: ChainState) -> Array:
         if not self._has_terms:
             self.targets.value[:] = self._terms(state.w, state.V)

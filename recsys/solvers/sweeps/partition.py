@@ -72,7 +72,7 @@ class Partition:
     pair: Array | None = None  # the place of each row's pair among all, if pairs have biases
 
     def __init__(self, rows: Rows, plan: Plan) -> None:
-        """The `rows` are numbered by slot."""
+        """The `rows` are numbered by slot, and in order of any user."""
         self.slots = rows.index
         self.entries = rows.entries
         self.terms = with_vectors(plan.terms)
@@ -105,10 +105,10 @@ class Partition:
         scales, first_user = None, 0
         if state.scale_shape is not None:
             assert stream is not None and state.user_scales is not None
-            user, weight = self.slots[:, USER], self.likelihood.row_weights
+            weight = self.likelihood.row_weights
             first_user = self._users.start
             scales = state.user_scales[self._users].copy()
-            draw_user_scales(scales, state.scale_shape, user - first_user, weight, score, observation, stream)
+            draw_user_scales(scales, state.scale_shape, self._user_starts, weight, score, observation, stream)
         residual = np.subtract(observation.latent, score, out=score)
         biases = []
         if state.session_biases and self.sessions:
@@ -140,7 +140,12 @@ class Partition:
     @cached_property
     def _users(self) -> slice:
         user = self.slots[:, USER]
-        return slice(int(user.min()), int(user.max()) + 1)
+        return slice(int(user[0]), int(user[-1]) + 1)
+
+    @cached_property
+    def _user_starts(self) -> Array:
+        """The first row of each of `_users`, and then the number of rows."""
+        return np.searchsorted(self.slots[:, USER], np.arange(self._users.start, self._users.stop + 1))
 
     def _cut_scales(self, state: ChainState) -> Array | None:
         return None if state.user_scales is None else state.user_scales.take(self.slots[:, USER])

@@ -18,13 +18,12 @@ _SHAPE_STEPS = 3
 
 
 def draw_user_scales(
-    scales: Array, shape: float, user: Array, weight: Array, score: Array, observation: Observation, stream: int
+    scales: Array, shape: float, user_starts: Array, weight: Array, score: Array, observation: Observation, stream: int
 ) -> None:
     """Draw the `scales` of some users given all their rows, and move the rows' latent values with them."""
     assert observation.square is not None
     own_key = key(np.random.default_rng([stream, 1]))
-    sums = np.zeros((len(scales), 3))
-    update_user_scales(own_key, shape, user, weight, score, observation.square, observation.latent, scales, sums)
+    update_user_scales(own_key, shape, user_starts, weight, score, observation.square, observation.latent, scales)
 
 
 class ScaleDraws:
