@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _DEMO_MODELS = ("baseline", "user-knn", "item-knn", "mf-sgd", "mf-als", "fm")
-_DEMO_DENSITIES = (0.01, 0.02, 0.04, 0.1)
+_DEMO_SIZE = {"users": 300, "items": 200, "ratings": 7500}
+_DEMO_DENSITIES = (0.02, 0.05, 0.1)
+_DEMO_SWEEPS = 50  # of each FM in the study, which has a dozen of them
 
 
 def _measures_and_times(table: pd.DataFrame) -> pd.DataFrame:
@@ -55,14 +57,17 @@ def demo(out: str, as_json: bool) -> None:
       recsys demo
     """
     import recsys
+    from recsys.studies.api import SPARSITY_MODELS
 
-    data = recsys.synthetic()
+    data = recsys.synthetic(**_DEMO_SIZE)
     output.note(f"Comparing models on {data}\n")
     table = recsys.compare(data, _DEMO_MODELS).drop(columns="cold_rows")
     if not as_json:
         output.print_table(_measures_and_times(table))
-    output.note("\nThinning the synthetic training rows, against one fixed test set\n")
-    study = recsys.studies.sparsity(data, densities=_DEMO_DENSITIES, repeats=2, out=out)
+    output.note(f"\nThinning the synthetic training rows, against one fixed test set; FM takes {_DEMO_SWEEPS} sweeps\n")
+    models = {name: name for name in SPARSITY_MODELS} | {"fm": f"fm:epochs={_DEMO_SWEEPS}"}
+    # Workers would take longer to start than these cells take to run.
+    study = recsys.studies.sparsity(data, models, densities=_DEMO_DENSITIES, repeats=2, out=out, jobs=1)
     if as_json:
         output.print_json({"data": data.name, "compare": table, "sparsity": study.summary})
     else:
