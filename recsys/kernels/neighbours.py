@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from recsys.kernels.jit import Array, f32, f64, inline, kernel, subroutine
+from recsys.kernels.jit import Array, f32, f64, inline, kernel
 from recsys.kernels.nearest import keep_highest
 from recsys.kernels.simd import assume, load4, load8, store
 
@@ -26,6 +26,7 @@ WEIGHTED_VOTES, WEIGHT, VOTERS = range(3)
 # Row k is the unit vector of column k, so that one SIMD addition updates every column.
 POWERS = np.eye(6, MOMENTS_WIDTH, dtype=np.float32)
 COSINE, PEARSON, MSD = range(3)  # the formulas of a similarity
+_UNLISTED = -1
 _ROUNDING = 2e-6  # the relative error of a float32 sum of squares
 
 
@@ -66,14 +67,14 @@ def _sum_moments(anchor: int, by_anchor: Any, by_target: Any, basis: Array, mome
 
 
 @inline
-def _similarity(other: int, moments: Array, rule: SimilarityRule) -> tuple[float, bool]:
+def _similarity(other: int, moments: Array, formula: int, rule: SimilarityRule) -> tuple[float, bool]:
     """Return the similarity that moments[other] gives, and whether the rule accepts it."""
     n = f64(moments[other, _COUNT])
     xy = f64(moments[other, _XY])
     xx = f64(moments[other, _XX])
     yy = f64(moments[other, _YY])
     least_xx = least_yy = 0.0
-    if rule.formula == PEARSON:
+    if formula == PEARSON:
         # A variance within rounding of zero is zero: five equal ratings correlate with nothing.
         least_xx = _ROUNDING * n * xx
         least_yy = _ROUNDING * n * yy
@@ -82,8 +83,9 @@ def _similarity(other: int, moments: Array, rule: SimilarityRule) -> tuple[float
         xy = n * xy - x_sum * y_sum
         xx = n * xx - x_sum * x_sum
         yy = n * yy - y_sum * y_sum
-    shrink = (n - 1) / (n - 1 + rule.shrinkage) if rule.shrinkage else 1.0
-    if rule.formula == MSD:
+    support = n - f64(rule.shrinkage > 0)  # without shrinkage, one shared rating counts in full
+    shrink = support / (support + rule.shrinkage)
+    if formula == MSD:
         squared_differences = rule.unit * rule.unit * max(xx - 2 * xy + yy, 0.0)
         similarity = f32(shrink * n / (n + squared_differences))
         defined = n > 0
@@ -93,25 +95,33 @@ def _similarity(other: int, moments: Array, rule: SimilarityRule) -> tuple[float
     return similarity, defined & (n >= rule.least_overlap) & (similarity > rule.threshold)
 
 
-@subroutine
-def _settle_all(moments: Array, rule: SimilarityRule, basis: Array, touched: Array, similarity: Array) -> int:
-    """Turn all the `moments` into `similarity` and clear them. List the accepted in `touched`, and return how many."""
-    assume(moments.shape[1], (MOMENTS_WIDTH,), MOMENTS_WIDTH)
-    for other in range(len(moments)):  # on its own, so that the roots and divisions are vectorised
-        value, accepted = _similarity(other, moments, rule)
-        similarity[other] = value if accepted else f32(0)
-    kept = 0
+@inline
+def _settle_by(formula: int, moments: Array, rule: SimilarityRule, similarity: Array) -> None:
     for other in range(len(moments)):
-        store(moments, (other, 0), f32(0) * load8(basis, (0, 0)))
-        touched[kept] = other
-        kept += similarity[other] != 0
-    return kept
+        value, accepted = _similarity(other, moments, formula, rule)
+        similarity[other] = value if accepted else f32(0)
+
+
+@inline
+def _settle_all(moments: Array, rule: SimilarityRule, basis: Array, similarity: Array) -> None:
+    """Turn all the `moments` into `similarity`, and clear them."""
+    assume(moments.shape[1], (MOMENTS_WIDTH,), MOMENTS_WIDTH)
+    # Each formula has its own loop, so that the roots and divisions are vectorised.
+    if rule.formula == PEARSON:
+        _settle_by(PEARSON, moments, rule, similarity)
+    elif rule.formula == COSINE:
+        _settle_by(COSINE, moments, rule, similarity)
+    else:
+        _settle_by(MSD, moments, rule, similarity)
+    zeros = f32(0) * load8(basis, (0, 0))
+    for other in range(len(moments)):
+        store(moments, (other, 0), zeros)
 
 
 @inline
 def _similarities(anchor: int, by_anchor: Any, by_target: Any, rule: SimilarityRule, basis: Array, moments: Array,
                   touched: Array, similarity: Array) -> int:  # fmt: skip
-    """Set `similarity` for all that the rule accepts, list them in `touched`, and return how many."""
+    """Set `similarity` for all that the rule accepts. Return how many it listed in `touched`, or else `_UNLISTED`."""
     visits = 0
     for p in range(by_anchor.indptr[anchor], by_anchor.indptr[anchor + 1]):
         target = by_anchor.column[p]
@@ -119,11 +129,12 @@ def _similarities(anchor: int, by_anchor: Any, by_target: Any, rule: SimilarityR
     listing = visits < len(moments)  # with few visits, noting them beats scanning everyone
     met = _sum_moments(anchor, by_anchor, by_target, basis, moments, touched, listing)
     if not listing:
-        return _settle_all(moments, rule, basis, touched, similarity)
+        _settle_all(moments, rule, basis, similarity)
+        return _UNLISTED
     kept = 0
     for k in range(met):
         other = touched[k]
-        value, accepted = _similarity(other, moments, rule)
+        value, accepted = _similarity(other, moments, rule.formula, rule)
         store(moments, (other, 0), f32(0) * load8(basis, (0, 0)))
         similarity[other] = value if accepted else 0
         touched[kept] = other
@@ -176,6 +187,9 @@ def vote_pairs(anchors: Array, indptr: Array, targets: Array, by_anchor: Any, by
         count = _similarities(anchors[a], by_anchor, by_target, rule, basis, moments, touched, similarity)
         for pair in range(indptr[a], indptr[a + 1]):
             tally_nearest(targets[pair], by_target, votes, similarity, weights, places, out[pair])
+        if count == _UNLISTED:
+            for other in range(len(similarity)):
+                similarity[other] = 0
         for k in range(count):
             similarity[touched[k]] = 0
 

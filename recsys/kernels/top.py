@@ -1,14 +1,23 @@
 """The best few of each row of scores."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from recsys.kernels.jit import Array, f32, i32, inline, kernel
 
-GROUPS = 64  # that a row is dealt into, for a first bound on its best scores
-_LEAST_GROUP = 4  # scores in each, without which that does not pay
+# A row is dealt into groups, for a first bound on its best scores.
+_GROUPS_AT_ONCE = 64
+_GROUPS_PER_SCORE = 2  # that is wanted; with fewer the bound is loose
+_LEAST_GROUP = 2  # scores in each, without which that does not pay
 _STRIDE = 32  # scores that are checked at once for any that beats the worst kept
+
+
+def peaks_for(n: int) -> Array:
+    """Return the scratch `peaks` for finding the `n` best scores."""
+    groups = _GROUPS_AT_ONCE * math.ceil(_GROUPS_PER_SCORE * n / _GROUPS_AT_ONCE)
+    return np.empty(groups, np.float32)
 
 
 @inline
@@ -49,21 +58,46 @@ def _floor(scores: Array, n: int, peaks: Array) -> float:
 
     The scores are dealt into groups, and the `n` best of the groups' peaks are `n` different scores.
     """
-    if n > GROUPS or len(scores) < _LEAST_GROUP * GROUPS:
+    groups = len(peaks)
+    if len(scores) < _LEAST_GROUP * groups:
         return f32(-np.inf)
-    for j in range(GROUPS):
+    for j in range(groups):
         peaks[j] = -np.inf
-    for start in range(0, len(scores) - GROUPS + 1, GROUPS):
-        for j in range(GROUPS):
-            score = scores[start + j]
-            peaks[j] = score if score > peaks[j] else peaks[j]
+    for start in range(0, len(scores) - groups + 1, groups):
+        for j in range(groups):
+            peaks[j] = np.fmax(peaks[j], scores[start + j])  # `max` would become a slow, masked store
     floor = f32(-np.inf)
+    ceiling = f32(np.inf)  # fewer than `n` peaks reach it
     for peak in peaks:
-        no_lower = i32(0)
-        for j in range(GROUPS):
-            no_lower = i32(no_lower + i32(peaks[j] >= peak))
-        floor = max(floor, peak if no_lower >= n else floor)
+        if floor < peak < ceiling:
+            no_lower = i32(0)
+            for j in range(groups):
+                no_lower = i32(no_lower + i32(peaks[j] >= peak))
+            if no_lower >= n:
+                floor = peak
+            else:
+                ceiling = peak
     return np.nextafter(floor, f32(-np.inf))
+
+
+@inline
+def find_best(scores: Array, peaks: Array, best: Array, columns: Array) -> None:
+    """Do as `top` for one row."""
+    size = len(best)
+    floor = _floor(scores, size, peaks)  # which spares the heap most of its replacements
+    for k in range(size):
+        best[k], columns[k] = floor, -1
+    for start in range(0, len(scores), _STRIDE):
+        piece = scores[start : start + _STRIDE]
+        worst = best[0]
+        better = False
+        for j in range(len(piece)):  # vectorised, and nearly always false
+            better |= piece[j] > worst
+        if better:
+            for j in range(len(piece)):
+                if piece[j] > best[0]:
+                    replace_worst(best, columns, size, piece[j], start + j)
+    sort_heap(best, columns)
 
 
 @kernel
@@ -71,26 +105,11 @@ def top(scores: Array, peaks: Array, values: Array, places: Array) -> None:
     """Find each row's best finite scores and their columns, best first.
 
     scores: (rows, columns).
-    peaks: (GROUPS,) scratch.
+    peaks: from `peaks_for`.
     values, places: (rows, n), which receive the scores and the columns, or -inf and -1 where they run out.
     """
-    size = values.shape[1]
     for r in range(len(scores)):
-        best, columns = values[r], places[r]
-        floor = _floor(scores[r], size, peaks)  # which spares the heap most of its replacements
-        for k in range(size):
-            best[k], columns[k] = floor, -1
-        for start in range(0, scores.shape[1], _STRIDE):
-            piece = scores[r, start : start + _STRIDE]
-            worst = best[0]
-            better = False
-            for j in range(len(piece)):  # vectorised, and nearly always false
-                better |= piece[j] > worst
-            if better:
-                for j in range(len(piece)):
-                    if piece[j] > best[0]:
-                        replace_worst(best, columns, size, piece[j], start + j)
-        sort_heap(best, columns)
+        find_best(scores[r], peaks, values[r], places[r])
 
 
 @kernel

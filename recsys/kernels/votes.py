@@ -5,11 +5,14 @@ A user's *likeness* to a query is their squared cosine, but for the query's own 
 
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from recsys.kernels.jit import LANES, Array, f32, i64, inline, kernel
 from recsys.kernels.simd import bits_of, load, store, zero
-from recsys.kernels.top import replace_worst, sort_heap
+from recsys.kernels.top import find_best, replace_worst, sort_heap
 
 QUERIES_AT_ONCE = 4 * LANES  # of `rank_together`
+_SCANNED_PER_VISIT = 8  # users that a scan of all gets through in the time of one more visit
 
 
 class Nearest(NamedTuple):
@@ -64,27 +67,39 @@ def _offer_and_clear(nearest: Nearest, query: int, user: int, shared: Array, inv
         shared[user] = 0
 
 
+@inline
+def _scan_and_clear(nearest: Nearest, query: int, shared: Array, inverse_count: Array, likeness: Array,
+                    peaks: Array) -> None:  # fmt: skip
+    """Find a query's nearest among all users, and sort them."""
+    for user in range(len(shared)):
+        likeness[user] = _likeness(shared[user], inverse_count[user]) if shared[user] else f32(-np.inf)
+        shared[user] = 0
+    highest = nearest.likeness[query]
+    find_best(likeness, peaks, highest, nearest.user[query])
+    for k in range(len(highest)):
+        highest[k] = max(highest[k], f32(0))
+
+
 @kernel
 def find_nearest(histories: Any, own: Array, by_item: Any, most_raters: int, inverse_count: Array,
-                 shared: Array, nearest: Nearest) -> None:  # fmt: skip
+                 shared: Array, likeness: Array, peaks: Array, nearest: Nearest) -> None:  # fmt: skip
     """Find each query's nearest users, by visiting the first `most_raters` users of each of its items.
 
     histories: CSR of each query's items. own: (queries,) each query's own user, who is passed over, or -1.
     by_item: CSR of each item's users. inverse_count: (users,) 1 / each user's number of items.
-    shared: (users,) zeros, as scratch.
+    shared: (users,) zeros, as scratch. likeness: (users,) float32 scratch. peaks: from `peaks_for`.
     """
     for query in range(len(own)):
         items = histories.column[histories.indptr[query] : histories.indptr[query + 1]]
         visits = _count_shared(items, by_item, most_raters, shared)
         if own[query] >= 0:
             shared[own[query]] = 0
-        if visits > len(shared):
-            for user in range(len(shared)):
-                _offer_and_clear(nearest, query, user, shared, inverse_count)
-        else:
-            for item in items:
-                for user in by_item.column[by_item.indptr[item] : _end_of_raters(by_item, item, most_raters)]:
-                    _offer_and_clear(nearest, query, i64(user), shared, inverse_count)
+        if _SCANNED_PER_VISIT * visits > len(shared):
+            _scan_and_clear(nearest, query, shared, inverse_count, likeness, peaks)
+            continue
+        for item in items:
+            for user in by_item.column[by_item.indptr[item] : _end_of_raters(by_item, item, most_raters)]:
+                _offer_and_clear(nearest, query, i64(user), shared, inverse_count)
         sort_heap(nearest.likeness[query], nearest.user[query])
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from recsys.errors import InputError
-from recsys.kernels.top import GROUPS, top
+from recsys.kernels.top import peaks_for, top
 from recsys.limits import require_memory
 
 _BYTES_PER_ENTRY = 100  # of a list, by the time that it is a row of a frame
@@ -28,10 +28,13 @@ def best(scores: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     shape = len(scores), min(n, scores.shape[1])
     values, columns = np.empty(shape, np.float32), np.empty(shape, np.int32)
     if values.size:
-        top(np.require(scores, np.float32, ["C", "W"]), np.empty(GROUPS, np.float32), values, columns)
+        top(np.require(scores, np.float32, ["C", "W"]), peaks_for(shape[1]), values, columns)
     return values, columns
 
 
 def ranks(owner: np.ndarray) -> np.ndarray:
     """Return 1, 2, 3... within each run of equal values of an ascending array."""
-    return np.arange(1, len(owner) + 1) - np.searchsorted(owner, owner)
+    place = np.arange(len(owner))
+    is_first = np.ones(len(owner), bool)
+    is_first[1:] = owner[1:] != owner[:-1]
+    return place + 1 - np.maximum.accumulate(np.where(is_first, place, 0))

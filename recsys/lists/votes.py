@@ -8,6 +8,7 @@ from recsys.data.catalog import Catalog
 from recsys.data.schema import ITEM, USER
 from recsys.kernels.jit import aligned
 from recsys.kernels.simd import loadable
+from recsys.kernels.top import peaks_for
 from recsys.kernels.votes import QUERIES_AT_ONCE, Nearest, add_votes, find_nearest, rank_together
 from recsys.parallel import spans
 from recsys.sparse import Sparse
@@ -46,8 +47,9 @@ class Votes:
     def _nearest_one_by_one(self, histories: Sparse, own: np.ndarray) -> Nearest:
         shape = len(own), min(VOTERS, len(self.counts))
         nearest = Nearest(np.zeros(shape, np.float32), np.full(shape, -1, np.int32))
-        scratch = np.zeros(len(self.counts), np.int32)
-        find_nearest(histories, own, self.catalog.raters, _MOST_RATERS, self.inverse_count, scratch, nearest)
+        users = len(self.counts)
+        scratch = np.zeros(users, np.int32), np.empty(users, np.float32), peaks_for(shape[1])
+        find_nearest(histories, own, self.catalog.raters, _MOST_RATERS, self.inverse_count, *scratch, nearest)
         return nearest
 
     def _nearest_together(self, histories: Sparse, own: np.ndarray) -> Nearest:

@@ -24,7 +24,7 @@ def test_top_is_a_stable_sort_without_the_excluded(scores, n):
     assert_best_is_a_stable_sort(scores, n)
 
 
-@pytest.mark.parametrize("n", [1, 10, 64, 65])
+@pytest.mark.parametrize("n", [1, 10, 32, 33, 150, 400])
 @pytest.mark.parametrize("levels", [1, 3, 10**6])
 def test_top_of_long_rows_loses_nothing_to_its_first_bound(n, levels):
     rng = np.random.default_rng(0)
