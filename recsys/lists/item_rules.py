@@ -106,6 +106,7 @@ class Caps(NamedTuple):
     """The groups, such as brands, that some items belong to, and the most of each that one list may hold."""
 
     groups: Sparse  # a row for each item
+    members: Sparse  # a row for each group
     room: np.ndarray  # (groups,) int32
 
     @classmethod
@@ -118,4 +119,5 @@ class Caps(NamedTuple):
             memberships.append(column.groups.of_item.take_known(rows))
             sizes.append(len(column.groups.values))
             caps.append(min(cap, _MOST_ROOM))
-        return cls(Sparse.beside(memberships, sizes, len(ids)), np.repeat(np.array(caps, np.int32), sizes))
+        groups = Sparse.beside(memberships, sizes, len(ids))
+        return cls(groups, groups.transpose(sum(sizes)), np.repeat(np.array(caps, np.int32), sizes))

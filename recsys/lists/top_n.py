@@ -82,7 +82,7 @@ class _Batch:
         shape = len(self.keys), min(n, self.keys.shape[1])
         lists = _Ranked(np.full(shape, -1, np.int32), np.zeros(shape))
         while self.keys.max() > -np.inf:
-            fill_within_caps(*self._shortlists(n), caps.groups, caps.room.copy(), self.keys, *lists)
+            fill_within_caps(*self._shortlists(n), caps.groups, caps.members, caps.room.copy(), self.keys, *lists)
         return lists
 
     def lists(self, n: int) -> Listed:
