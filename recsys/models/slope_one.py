@@ -50,29 +50,25 @@ def _tabulate(items: Array, by_item: Sparse, by_user: Sparse, sums: Array, table
 def _vote(
     users: Array, items: Array, by_user: Sparse, table: Array, weighted: bool, total: Array, weight: Array
 ) -> None:
-    """Add each pair's votes to its `total`, and their weights to its `weight`. All four arrays are (pairs,).
+    """Write the sum of each pair's votes to `total`, and that of their weights to `weight`. All four are (pairs,).
 
-    Consecutive pairs of one user share a pass over the table's rows for that user's items.
+    A pair reads only its item's row of the table, which stays in the cache if the pairs are grouped by item.
     """
-    start = 0
-    while start < len(users):
-        user = users[start]
-        stop = start + 1
-        while stop < len(users) and users[stop] == user:
-            stop += 1
-        for p in range(by_user.indptr[user], by_user.indptr[user + 1]):
+    for pair in range(len(users)):
+        i = items[pair]
+        votes = weights = 0.0
+        for p in range(by_user.indptr[users[pair]], by_user.indptr[users[pair] + 1]):
             j = by_user.column[p]
-            rating = f64(by_user.value[p])
-            for pair in range(start, stop):
-                i = items[pair]
-                count = table[j, i, _COUNT]
-                if not weighted:
-                    total[pair] += table[j, i, _DEVIATION]
-                    weight[pair] += count > 0
-                elif i != j:
-                    total[pair] += count * (rating + table[j, i, _DEVIATION])
-                    weight[pair] += count
-        start = stop
+            count = table[i, j, _COUNT]
+            deviation = -table[i, j, _DEVIATION]
+            if not weighted:
+                votes += deviation
+                weights += count > 0
+            elif i != j:
+                votes += count * (f64(by_user.value[p]) + deviation)
+                weights += count
+        total[pair] = votes
+        weight[pair] = weights
 
 
 def _row_means(matrix: Sparse, default: float) -> np.ndarray:
@@ -219,7 +215,7 @@ class SlopeOne(Predictor[Deviations]):
     def _predict(self, rows: IndexedRows) -> np.ndarray:
         state = self.state_
         known = np.flatnonzero((rows.user >= 0) & (rows.item >= 0))
-        _, order = group(rows.user[known], state.by_user.rows)
+        _, order = group(rows.item[known], len(state.table))
         known = known[order]
         users = rows.user[known]
         items = rows.item[known]
