@@ -390,3 +390,10 @@ def test_a_list_column_may_be_empty_and_no_other_may_hold_lists(rows):
     assert described(with_item_column(rows, [None, None], types={"x": "multi"}), "x")["distinct"] == 0
     with pytest.raises(InputError, match=r"row 2, column 'x'.*holds several values"):
         with_item_column(rows, [1, [2, 3]], types={"x": "number"})
+
+
+def test_a_day_and_its_clock_add_up_in_every_spelling():
+    cells = ["14/09/2020", "14/09/2020 9:05", "15/09/2020, 9:05", "14/09/2020 11:30:15 PM", "14/09/2020 01:00 +0200"]
+    data = recsys.Dataset(pd.DataFrame({"user": range(5), "item": range(5), "timestamp": cells}))
+    midnight = pd.Timestamp("2020-09-14", tz="UTC").timestamp()
+    assert (data.seconds - midnight).tolist() == [0, 32_700, 119_100, 84_615, -3600]

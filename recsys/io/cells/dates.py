@@ -9,8 +9,10 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from recsys.arrays import lookup
+from recsys.arrays import distinct, lookup
 from recsys.errors import InputError
 from recsys.io.cells.faults import AmbiguousError, bad_cell
 from recsys.io.cells.labels import texts
@@ -38,10 +40,13 @@ LAYOUTS = COMMON_LAYOUTS + _spellings(_NUMERIC_OTHERS, _NAMED_OTHERS)
 _TIMES_OF_DAY = ("%H:%M:%S", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S.%f")
 _ZONES = ("", " %z", "%z", " %Z")
 _CLOCKS = [gap + time + zone for gap, time, zone in product((" ", ", "), _TIMES_OF_DAY, _ZONES)]
+# A day, and a clock that means the same on any day. That of a named zone may not, with its summer time.
+_DAY_AND_CLOCK = r"^(?P<day>[^:]*[^:, ])(?P<clock>,? [0-9]+:[-+:.0-9 ]*(?i:[AP]M)?[-+:0-9 ]*(?:Z|UTC|GMT)?)$"
 
 _DISTANT_YEAR = r"(?:^|[-/. ])(?:1[0-6]|2[2-9]|[3-9]\d)\d\d(?:$|[-/., ])"
 
 _EXAMPLES = 3  # the first cells, which suggest the layouts to try; one of them may be a stray word
+_PROBE_CELLS = 100  # among which the examples are nearly always found
 _LEAST_READ = 0.9  # a layout that reads this share of the cells may be the right one, and the rest mistyped
 _DAYS_IN_USE = 27  # dates that lie this far apart within their months are hardly years that were taken for days
 
@@ -79,8 +84,8 @@ def _to_datetime(text: pd.Series, layout: str) -> np.ndarray:
     return dates
 
 
-def read_dates(text: pd.Series, layout: str) -> np.ndarray:
-    """Return the dates whose day is in this layout, or NaT. A time of day may follow in any usual spelling."""
+def _read_each(text: pd.Series, layout: str) -> np.ndarray:
+    """Return what `read_dates` does, by parsing every cell whole."""
     dates = _to_datetime(text, layout)
     while layout != ISO and np.isnat(dates).any():
         unread = np.isnat(dates)
@@ -92,6 +97,33 @@ def read_dates(text: pd.Series, layout: str) -> np.ndarray:
         if np.isnat(dates[unread]).all():
             break
     return dates
+
+
+class _DaysAndClocks:
+    """Dates cut before their time of day. Parsing is slow, and there are far fewer days and clocks than dates."""
+
+    def __init__(self, text: pd.Series) -> None:
+        cells = pa.array(text, pa.large_string())
+        parts = pc.extract_regex(cells, _DAY_AND_CLOCK)
+        days = pc.struct_field(parts, "day").fill_null(cells)
+        self.day_of_cell, self.days = _distinct_texts(days)
+        clock_of_cell, clocks = _distinct_texts(pc.struct_field(parts, "clock").fill_null(""))
+        since_midnight = _read_each("1970-01-01" + clocks, "%Y-%m-%d") - np.datetime64(0, "us")
+        self.since_midnight = since_midnight[clock_of_cell]
+
+    def read(self, layout: str) -> np.ndarray:
+        """Return the dates, given the layout of their days."""
+        return _read_each(self.days, layout)[self.day_of_cell] + self.since_midnight
+
+
+def _distinct_texts(cells: pa.Array) -> tuple[np.ndarray, pd.Series]:
+    codes, labels = distinct(cells.to_pandas())
+    return codes, pd.Series(labels, dtype=object).astype("str")
+
+
+def read_dates(text: pd.Series, layout: str) -> np.ndarray:
+    """Return the dates whose day is in this layout, or NaT. A time of day may follow in any usual spelling."""
+    return _DaysAndClocks(text).read(layout) if layout in LAYOUTS else _read_each(text, layout)
 
 
 def since_epoch(dates: np.ndarray) -> np.ndarray:
@@ -148,8 +180,9 @@ def date_layout(column: pd.Series, preferred: str | None = None, layouts: Sequen
     Raises:
         AmbiguousError: If two layouts read the cells, as different dates.
     """
-    codes, text = texts(column)
-    examples = text[:_EXAMPLES]
+    examples = texts(column[:_PROBE_CELLS]).values[:_EXAMPLES]
+    if len(examples) < _EXAMPLES:
+        examples = texts(column).values[:_EXAMPLES]
     if preferred and _reads_some(examples, preferred):
         return preferred
     if any(re.match(r"\d{4}-\d\d(-\d\d|$)", example) for example in examples):
@@ -159,7 +192,11 @@ def date_layout(column: pd.Series, preferred: str | None = None, layouts: Sequen
     suggested = [layout for layout in layouts if any(_parses(day, layout) for day in days)]
     if not suggested:
         return None
-    return choose_layout(column, codes, {layout: read_dates(text, layout) for layout in suggested})
+    if len(suggested) == 1:
+        return suggested[0]
+    codes, text = texts(column)
+    parts = _DaysAndClocks(text)
+    return choose_layout(column, codes, {layout: parts.read(layout) for layout in suggested})
 
 
 def _are_confusable(layout: str, other: str) -> bool:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
+import pyarrow.compute as pc
+
 from recsys.errors import InputError
 from recsys.io.tables import quotes
 from recsys.io.tables.header import SAMPLE_ROWS, TITLE_ROWS, Row, count_role_names, usual_width
@@ -17,7 +19,7 @@ FORMULA = r"[=+\-@\t\r]"  # starts what a spreadsheet would run; `write_table` p
 
 _STAND_IN = "\x1f"  # replaces a separator of several bytes, which parsers do not take
 _SPARE_SPACE = re.compile(r"  |^ | $", re.MULTILINE)
-_QUOTED_OR_SPACES = re.compile(r'("[^"\n]*")|^ +| +$|( ) +', re.MULTILINE)
+_QUOTED_OR_SPACES = r'(?m)("[^"\n]*")|^ +| +$|( ) +'  # for Arrow, which substitutes groups far faster than `re`
 _JUDGED_CHARACTERS = 1 << 18  # so that a very long line is not split in every way
 
 # Spaces occur in any text, so as a separator they must split most rows alike, and they lose a close contest.
@@ -55,7 +57,7 @@ class Dialect:
     def prepare(self, text: str) -> str:
         """Return the text with exactly one `delimiter` between cells."""
         if self.separator == " " and _SPARE_SPACE.search(text):  # the columns are lined up
-            return _QUOTED_OR_SPACES.sub(r"\1\2", text)
+            return pc.replace_substring_regex(text, _QUOTED_OR_SPACES, r"\1\2").as_py()
         if self.delimiter != self.separator:
             return text.replace(self.separator, self.delimiter)
         return text
