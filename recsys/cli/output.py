@@ -47,18 +47,36 @@ def judged_text(lengths: Sequence[int], *, users: float, cold_users: float, cold
     return f"{text}; {counted(cold_users, 'user')} and {counted(cold_items, 'relevant item')} have no training rows"
 
 
+def _cells(column: pd.Series) -> list[Any]:
+    """Return a column's cells as Python's objects, with None for missing ones."""
+    return column.astype(object).where(column.notna(), None).tolist()
+
+
+def _plain_cells(column: pd.Series) -> list[Any]:
+    cells = _cells(column)
+    are_plain = set(map(type, cells)) <= {int, bool, str, type(None)}
+    return cells if are_plain else [_plain(cell) for cell in cells]
+
+
+def _plain_rows(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return an object for each row. Going by columns spares most cells a look at their type."""
+    names = [str(name) for name in frame.columns]
+    columns = [_plain_cells(column) for _, column in frame.items()]
+    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+
+
 def _plain(value: Any) -> Any:
     """Return a value in JSON's own types, with null for whatever is missing."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
     if hasattr(value, "columns"):  # a frame
-        value = value.rename(columns=str).to_dict("records")
-    elif hasattr(value, "tolist"):  # a NumPy array or number
-        value = value.tolist()
+        return _plain_rows(value)
+    if hasattr(value, "tolist"):  # a NumPy array or number
+        return _plain(value.tolist())
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
     if value is None or isinstance(value, str | int):
         return value
     return None if value != value else str(value)  # NaT differs from itself
@@ -77,9 +95,8 @@ def _aligned(name: str, column: pd.Series) -> list[str]:
     """Return a column's name and cells, padded to one width. Numbers are set to the right."""
     from rich.cells import cell_len
 
-    values = column.astype(object).where(column.notna(), None)
     as_text = "{:.2f}".format if name.endswith("seconds") else cell_text
-    cells = [printable(name), *map(as_text, values)]
+    cells = [printable(name), *map(as_text, _cells(column))]
     width = max(map(cell_len, cells))
     paddings = [" " * (width - cell_len(cell)) for cell in cells]
     if column.dtype.kind in "iuf":
