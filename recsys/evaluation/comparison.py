@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import islice
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from recsys.data.dataset import Dataset
 from recsys.data.inputs import later_rows, training_rows
+from recsys.data.splits import assign_folds
 from recsys.errors import InputError, unknown, warn
 from recsys.evaluation.contest import Contest
 from recsys.evaluation.defaults import (
@@ -33,24 +32,21 @@ from recsys.progress import track
 _SUMS = "sums"  # the column of each run's `UnitSums`, which callers do not see
 
 
-@dataclass(frozen=True, kw_only=True)
 class _Folds:
     """The splits of a cross-validation. Each is made when asked for, so a worker is sent the rows only once."""
 
-    data: Dataset
-    count: int
-    by: str
-    seed: int
-
-    def __post_init__(self) -> None:
-        self.data.kfold(self.count, by=self.by, seed=self.seed)  # refuses impossible folds before any work
+    def __init__(self, *, data: Dataset, count: int, by: str, seed: int) -> None:
+        self.data = data
+        self.count = count
+        self.by = by
+        self.fold_of_row = assign_folds(data, count, by, seed)
 
     def __len__(self) -> int:
         return self.count
 
     def __getitem__(self, fold: int) -> Split:
-        train, test = next(islice(self.data.kfold(self.count, by=self.by, seed=self.seed), fold, None))
-        return Split(train, test, description=f"fold {fold}", by=self.by)
+        is_test = self.fold_of_row == fold
+        return Split(self.data.take(~is_test), self.data.take(is_test), description=f"fold {fold}", by=self.by)
 
 
 class _Plan(NamedTuple):
@@ -59,7 +55,8 @@ class _Plan(NamedTuple):
     splits: _Folds | list[Split]
     top: int | None  # the length of the lists to judge, or None to measure predictions
     order: str
-    skips_refusals: bool = False  # whether a model that refuses the data is left out, instead of ending it all
+    has_intervals: bool  # whether each run's `UnitSums` are needed
+    skips_refusals: bool  # whether a model that refuses the data is left out, instead of ending it all
 
 
 class _Run(NamedTuple):
@@ -80,8 +77,10 @@ def _measure(plan: _Plan, run: _Run) -> dict[str, Any]:
         if not plan.skips_refusals:
             raise
         return labels | {"refusal": str(error)}
-    sums = unit_sums(measured.parts(), list_units(split.by))
-    return labels | measured.scores_with_median() | measured.seconds | {_SUMS: sums}
+    record = labels | measured.scores_with_median() | measured.seconds
+    if plan.has_intervals:
+        record[_SUMS] = unit_sums(measured.parts(), list_units(split.by))
+    return record
 
 
 def _without_refusals(records: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -115,6 +114,7 @@ def _run(
     order: str,
     client: Any,
     reference: str | None = None,
+    has_intervals: bool = True,
 ) -> pd.DataFrame:
     """Measure the given models, or else the usual ones, all in the same way."""
     require_order(order)
@@ -127,7 +127,8 @@ def _run(
     if reference is not None and reference not in names:
         raise unknown("reference model", reference, names)
     # Not every ranking model suits every size of catalogue, and the caller may have asked for none by name.
-    return _measure_all(specs, _Plan(splits, top, order, skips_refusals=models is None and top is not None), client)
+    skips_refusals = models is None and top is not None
+    return _measure_all(specs, _Plan(splits, top, order, has_intervals, skips_refusals), client)
 
 
 def _listed(metric: str | Sequence[str] | None) -> list[str]:
@@ -190,9 +191,8 @@ def cross_validate(
         [0, 1, 2]
     """
     splits = _Folds(data=training_rows(data), count=folds, by=by, seed=seed)
-    return _run(splits.data, models, splits, metrics=_listed(metric), top=top, order=order, client=client).drop(
-        columns=_SUMS
-    )
+    metrics = _listed(metric)
+    return _run(splits.data, models, splits, metrics=metrics, top=top, order=order, client=client, has_intervals=False)
 
 
 def compare(
