@@ -9,8 +9,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from recsys.arrays import offsets, ranges
+from recsys.arrays import offsets, pair_keys, ranges
 from recsys.parallel import gather
 from recsys.storage.record import Contents, Record
 
@@ -211,3 +212,9 @@ class Sparse(NamedTuple):
 def distinct_pairs(row: np.ndarray, column: np.ndarray, shape: tuple[int, int]) -> Sparse:
     """Return the matrix with a 1 for each of a row's distinct columns, in the order in which they first come."""
     return Sparse.of_pairs(row, column, np.ones(len(row), np.float32), shape)
+
+
+def holds(pairs: Sparse, row: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """Return which of these (row, column) are entries of `pairs`."""
+    asked = pd.Index(pair_keys(row, column))
+    return asked.isin(pair_keys(pairs.row, pairs.column))

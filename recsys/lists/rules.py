@@ -14,7 +14,7 @@ from recsys.kernels.top import strike_out
 from recsys.lists.given_ids import distinct_ids, items_or_pairs
 from recsys.lists.item_rules import Caps
 from recsys.lists.request import Request
-from recsys.sparse import Sparse, distinct_pairs
+from recsys.sparse import Sparse, distinct_pairs, holds
 
 
 def _pairs(request: Request, table: pd.DataFrame | None) -> Sparse | None:
@@ -97,6 +97,17 @@ class Rules:
         else:
             seen, rows = request.seen_by(users), np.arange(len(scores), dtype=np.int32)
         strike_out(rows, seen, self.position_of_item, scores)
+
+    def allowed_candidates(self, users: slice) -> Sparse:
+        """Return those of these users' own candidates that `apply` would leave."""
+        assert self.own_candidates is not None
+        pairs = self.own_candidates.span(users)
+        is_barred = np.isin(pairs.column, self.excluded_for_everyone)
+        if self.excluded_for_each is not None:
+            is_barred |= holds(self.excluded_for_each.span(users), pairs.row, pairs.column)
+        if self.exclude_seen:
+            is_barred |= holds(self.request.seen_by(users), pairs.row, self.request.items.index[pairs.column])
+        return pairs.keep(~is_barred)
 
     def reason_for_no_items(self) -> str:
         """Return why nobody's list has an item, given that the request has some."""

@@ -15,6 +15,8 @@ from recsys.lists.selection import best
 # From (users, items) keys and a count to each user's best so many keys, and their items.
 Search = Callable[[np.ndarray, int], tuple[np.ndarray, np.ndarray]]
 
+USUAL_PAIR_COST = 128
+
 
 class Rescored(NamedTuple):
     """Two numbers for each shortlisted pair."""
@@ -33,6 +35,7 @@ class Scorer:
     cells = 1 << 20  # users × items to score at a time
     shows_predictions = False  # whether its scores mean something of their own, rather than only giving an order
     uses_threads = False  # whether it spreads its own work over threads, so that batches take turns
+    pair_cost: float = np.inf  # as a number of keys, of scoring one pair with `of_pairs`
 
     def keys(self, users: slice) -> np.ndarray:
         """Return a new (users, items) float32 array, finite, that orders the items as the scores do, or nearly."""
@@ -55,6 +58,10 @@ class Scorer:
         scores = keys.astype(np.float64)
         return Rescored(scores, scores)
 
+    def of_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Return the scores of some pairs, which come grouped by user. It is called only if there is a `pair_cost`."""
+        raise NotImplementedError
+
     def describes(self, side: int, positions: np.ndarray) -> np.ndarray:
         """Return whether the model has side features of each of these users or items, which have no training rows."""
         return np.zeros(len(positions), bool)
@@ -63,21 +70,30 @@ class Scorer:
 class SameForAll(Scorer):
     """Gives each item one score, whoever the user is. An item that the model does not know gets 0."""
 
+    pair_cost = USUAL_PAIR_COST
+
     def __init__(self, request: Request, item_scores: np.ndarray) -> None:
         self.item_scores = lookup(item_scores, request.items.index, 0).astype(np.float32)
 
     def keys(self, users: slice) -> np.ndarray:
         return np.tile(self.item_scores, (users.stop - users.start, 1))
 
+    def of_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self.item_scores[items]
+
 
 class RatingScorer(Scorer):
     """The scorer of a model that can predict any pair."""
 
     shows_predictions = True
+    pair_cost: float = USUAL_PAIR_COST
 
     def predict(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Return the exact, unclipped predictions of some pairs."""
         raise NotImplementedError
+
+    def of_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        return self.predict(users, items)
 
     def rescore(self, users: np.ndarray, items: np.ndarray, keys: np.ndarray) -> Rescored:
         predictions = self.predict(users, items)
@@ -89,6 +105,7 @@ class PairScorer(RatingScorer):
 
     cells = 1 << 18
     uses_threads = True
+    pair_cost = 2
 
     def __init__(self, request: Request, predict_rows: Callable[[Dataset], np.ndarray]) -> None:
         self.request = request

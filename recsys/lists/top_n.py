@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,11 @@ from recsys.lists.request import Request
 from recsys.lists.rules import Rules
 from recsys.lists.scorer import Scorer
 from recsys.lists.selection import ranks, require_count, require_room
-from recsys.parallel import run, serial_blas, spans
+from recsys.parallel import run, serial_blas, spans, spans_by_cost
 from recsys.progress import track
 
 _BATCHES_PER_THREAD = 4  # between two updates of the progress bar
+_PAIRS_AT_ONCE = 1 << 16
 _LOWEST_KEY = np.finfo(np.float32).min
 _BASES = np.array(["ratings", "features", "popular", "basket"], object)
 _FEATURES, _POPULAR, _BASKET = 1, 2, 3
@@ -31,6 +33,9 @@ class Listed(NamedTuple):
     user: np.ndarray
     item: np.ndarray
     score: np.ndarray
+
+
+_NOTHING = Listed(np.zeros(0, int), np.zeros(0, int), np.zeros(0))
 
 
 def _blank_items(request: Request, scorer: Scorer) -> np.ndarray:
@@ -93,18 +98,44 @@ class _Batch:
         return Listed(row + self.users.start, items[row, column], scores[row, column])
 
 
+def _of_all_items(users: slice, scorer: Scorer, rules: Rules, is_blank: np.ndarray, n: int) -> Listed:
+    return _Batch(users, scorer, rules, is_blank).lists(n)
+
+
+def _of_own_candidates(users: slice, scorer: Scorer, rules: Rules, is_blank: np.ndarray, n: int) -> Listed:
+    """Return what `_of_all_items` does, by scoring each user's own candidates alone."""
+    pairs = rules.allowed_candidates(users)
+    if not len(pairs.column):
+        return _NOTHING
+    user, item = pairs.row + users.start, pairs.column
+    score = scorer.of_pairs(user, item).astype(np.float64)
+    order = np.lexsort((item, np.where(is_blank[item], np.inf, -score), user))
+    order = order[ranks(user) <= n]
+    user, item, score = user[order], item[order], score[order]
+    if is_blank.any() and not scorer.shows_predictions:
+        score = pd.Series(score).groupby(user).cummin().to_numpy()
+    return Listed(user, item, score)
+
+
 def top_n(request: Request, scorer: Scorer, rules: Rules, n: int, *, threads: int) -> Listed:
     """Return each user's `n` best items."""
     require_count(n)
     require_room(rules.most_entries(n))
     is_blank = _blank_items(request, scorer)
     width = max(len(request.items), request.catalog.shape[ITEM])  # a scorer may go by all the model's items
-    batches = spans(len(request.users), scorer.cells // width) if len(request.items) else []
+    own = rules.own_candidates
+    if own is not None and rules.caps is None and len(own.column) < len(request.users) * width / scorer.pair_cost:
+        batches = spans_by_cost(own.counts + 1, _PAIRS_AT_ONCE)
+        lists_of = _of_own_candidates
+    else:
+        batches = spans(len(request.users), scorer.cells // width) if len(request.items) else []
+        lists_of = _of_all_items
+    work = partial(lists_of, scorer=scorer, rules=rules, is_blank=is_blank, n=n)
     waves = spans(len(batches), 1 if scorer.uses_threads else _BATCHES_PER_THREAD * threads)
-    parts = [Listed(np.zeros(0, int), np.zeros(0, int), np.zeros(0))]
+    parts = [_NOTHING]
     with serial_blas() if len(batches) > 1 else nullcontext():
         for wave in track(waves, "recommending", len(waves)):
-            parts += run(lambda users: _Batch(users, scorer, rules, is_blank).lists(n), batches[wave], threads)
+            parts += run(work, batches[wave], threads)
     return Listed(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -10,11 +10,11 @@ from recsys.data.schema import ROLES
 from recsys.errors import InputError
 from recsys.evaluation.capabilities import takes_argument, takes_list_options, training_of
 from recsys.evaluation.ranking.predicted import predicted_lists
-from recsys.evaluation.ranking.truth import Truth, holds
+from recsys.evaluation.ranking.truth import Truth
 from recsys.lists.selection import ranks
 from recsys.models.protocols import RankingModel
 from recsys.parallel import spans
-from recsys.sparse import Sparse, distinct_pairs
+from recsys.sparse import Sparse, distinct_pairs, holds
 
 _ENTRIES_AT_ONCE = 1 << 21  # of lists, asked of a model that cannot be told which items to leave out
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from recsys.data.schema import USER
-from recsys.evaluation.ranking.truth import Truth, holds
+from recsys.evaluation.ranking.truth import Truth
 from recsys.evaluation.units import Parts
 from recsys.lists.selection import ranks
-from recsys.sparse import Sparse
+from recsys.sparse import Sparse, holds
 
 COLUMNS = ("precision", "recall", "ndcg", "coverage", "hit_rate", "map", "mrr", "novelty", "users")
 

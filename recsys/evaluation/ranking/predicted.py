@@ -8,10 +8,10 @@ import numpy as np
 
 from recsys.data.dataset import Dataset
 from recsys.evaluation.metrics import predictions
-from recsys.evaluation.ranking.truth import Truth, holds
+from recsys.evaluation.ranking.truth import Truth
 from recsys.lists.selection import ranks
 from recsys.parallel import spans_by_cost
-from recsys.sparse import Sparse
+from recsys.sparse import Sparse, holds
 
 _PAIRS_AT_ONCE = 1 << 18
 

@@ -10,7 +10,6 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from recsys.arrays import pair_keys
 from recsys.data.catalog import Catalog
 from recsys.data.dataset import Dataset
 from recsys.data.events import is_liked
@@ -20,13 +19,7 @@ from recsys.data.schema import ITEM, USER, Task
 from recsys.errors import InputError
 from recsys.evaluation.units import id_hashes
 from recsys.models.training_data import TrainingData
-from recsys.sparse import Sparse, distinct_pairs
-
-
-def holds(pairs: Sparse, user: np.ndarray, item: np.ndarray) -> np.ndarray:
-    """Return which of these (user, item) are entries of `pairs`."""
-    asked = pd.Index(pair_keys(user, item))
-    return asked.isin(pair_keys(pairs.row, pairs.column))
+from recsys.sparse import Sparse, distinct_pairs, holds
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -9,12 +9,13 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
+from recsys.arrays import lookup
 from recsys.caching import PicklesFieldsOnly
 from recsys.data.schema import ITEM, ROLES, USER, Schema
 from recsys.kernels.jit import Array, aligned, padded
 from recsys.limits import MAX_RANK, require_memory
 from recsys.lists.request import Request
-from recsys.lists.scorer import Scorer
+from recsys.lists.scorer import USUAL_PAIR_COST, Scorer
 from recsys.models.ranking.base import Ranker
 from recsys.models.training_data import IndexedRows, TrainingData
 from recsys.sparse import Sparse
@@ -134,6 +135,8 @@ class _NewEntities:
 
 
 class _DotProducts(Scorer):
+    pair_cost = USUAL_PAIR_COST
+
     def __init__(self, request: Request, state: FactorState) -> None:
         self.request = request
         self.state = state
@@ -162,6 +165,17 @@ class _DotProducts(Scorer):
         if len(self.new[ITEM].positions):
             keys[:, self.new[ITEM].positions] = vectors @ self.new_item_vectors.T
         return keys
+
+    def of_pairs(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        factors, index = self.state.factors, self.request.items.index[items]
+        first = int(users[0])
+        user_vectors = self._user_vectors(slice(first, int(users[-1]) + 1))[users - first]
+        item_vectors = factors.vectors[ITEM][index]
+        is_new = index < 0
+        if is_new.any():
+            item_vectors[is_new] = self.new_item_vectors[np.searchsorted(self.new[ITEM].positions, items[is_new])]
+        scores = np.vecdot(user_vectors, item_vectors)
+        return scores if factors.item_biases is None else scores + lookup(factors.item_biases, index, 0)
 
 
 State = TypeVar("State", bound=FactorState)

@@ -7,14 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from recsys.arrays import offsets, pair_keys
+from recsys.arrays import offsets
 from recsys.data.events import Events
 from recsys.data.schema import ITEM, USER
 from recsys.lists.selection import best
 from recsys.parallel import spans
-from recsys.sparse import Sparse, distinct_pairs
+from recsys.sparse import Sparse, distinct_pairs, holds
 
 _LIST_LENGTH = 20
 _HELD_OUT_SHARE = 0.2  # of each judged user's liked items
@@ -71,7 +70,7 @@ class HeldOut:
         place[users] = np.arange(len(users))
         own_rows = np.flatnonzero(place[events.user] >= 0)
         user, item = place[events.user[own_rows]], events.item[own_rows]
-        is_hidden = pd.Index(pair_keys(user, item)).isin(pair_keys(hidden.row, hidden.column))
+        is_hidden = holds(hidden, user, item)
         train = events.take(np.delete(np.arange(len(events)), own_rows[is_hidden]))
         seen = distinct_pairs(user[~is_hidden], item[~is_hidden], (len(users), events.shape[ITEM]))
         return cls(train, users, hidden, seen)
