@@ -17,16 +17,18 @@ FIGURES = ROOT / "docs/figures"
 
 
 def peak_mb(process="self"):
-    """The most memory that a process has held. Linux only."""
-    return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{process}/status").read_text())[1]) * 1024 / 1e6
+    """Return the most memory that a process has held. It needs Linux."""
+    status = Path(f"/proc/{process}/status").read_text()
+    kibibytes = int(re.search(r"VmHWM:\s*(\d+)", status)[1])
+    return kibibytes * 1024 / 1e6
 
 
-def isolated(module, *arguments, env=None):
-    """What `python -m module --child RESULT arguments...` writes to RESULT with `answer`."""
+def isolated(module, *arguments):
+    """Run a module in a new process and an empty folder, and return what it gives to `answer`."""
     with tempfile.TemporaryDirectory() as folder:
         result = Path(folder, "result.json")
         command = [sys.executable, "-m", module, "--child", result, *map(str, arguments)]
-        environment = os.environ | {"PYTHONPATH": str(ROOT)} | (env or {})
+        environment = os.environ | {"PYTHONPATH": str(ROOT)}
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"{arguments} failed:\n{done.stdout[-1000:]}{done.stderr[-3000:]}")
@@ -34,40 +36,53 @@ def isolated(module, *arguments, env=None):
 
 
 def answer(measure):
-    """In a child of `isolated`: run `measure(*arguments)`, report what it returns, and exit."""
+    """In a child of `isolated`, run `measure(*arguments)`, report what it returns, and exit."""
     if sys.argv[1:2] == ["--child"]:
-        Path(sys.argv[2]).write_text(json.dumps(measure(*sys.argv[3:])))
+        result, *arguments = sys.argv[2:]
+        Path(result).write_text(json.dumps(measure(*arguments)))
         sys.exit()
 
 
 def markdown(rows, digits=4):
+    """Return a frame, or whatever makes one, as a Markdown table."""
+
+    def text(value):
+        if pd.isna(value):
+            return ""
+        return f"{value:.{digits}f}" if isinstance(value, float) else str(value)
+
     table = pd.DataFrame(rows)
-    cells = table.astype(object).map(
-        lambda v: "" if pd.isna(v) else f"{v:.{digits}f}" if isinstance(v, float) else str(v)
-    )
+    cells = table.astype(object).map(text)
     lines = [list(map(str, table.columns)), ["---"] * table.shape[1], *cells.to_numpy().tolist()]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
-def publish(name, rows, digits=4):
-    """Print a table, and put it between the `<!-- name -->` markers in the README and the docs."""
-    text = markdown(rows, digits)
-    print(f"\n{name}\n{text}", flush=True)
+def _marked(name):
+    """Return the pattern of what lies between a table's markers."""
+    return re.compile(f"(?<=<!-- {name} -->\n).*?(?=<!-- /{name} -->)", re.DOTALL)
+
+
+def write_table(name, text):
+    """Put a Markdown table between the `<!-- name -->` markers in the README and the docs."""
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         before = page.read_text()
-        after = re.sub(
-            f"(?s)(<!-- {name} -->\n).*?(<!-- /{name} -->)", lambda found: found[1] + text + found[2], before
-        )
+        after = _marked(name).sub(lambda _: text, before)
         if after != before:
             write_text(page, after)
 
 
+def publish(name, rows, digits=4):
+    """Print a table, and write it into the docs."""
+    text = markdown(rows, digits)
+    print(f"\n{name}\n{text}", flush=True)
+    write_table(name, text)
+
+
 def published(name):
-    """The rows of that table as they stand, as text."""
+    """Return the rows of a table of the docs as they stand, as text."""
     pages = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
-    text = re.search(f"(?s)<!-- {name} -->\n(.*?)<!-- /{name} -->", pages)[1]
-    lines = [line[2:-2].split(" | ") for line in text.splitlines()]
-    return [dict(zip(lines[0], cells, strict=True)) for cells in lines[2:]]
+    header, _, *lines = (line[2:-2].split(" | ") for line in _marked(name).search(pages)[0].splitlines())
+    return [dict(zip(header, cells, strict=True)) for cells in lines]
 
 
 def main(parts):

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 import recsys
-from experiments import ials_speed
 from experiments.splits import path
 
 LIKED_FROM = 4  # stars
@@ -102,7 +101,10 @@ def next_item(validate=False, *, shuffle_ties=False):
 
 def sampled():
     """Each user's held-out film of 1M is ranked among 99 that were sampled by He et al. 2017."""
-    train, items = ials_speed.load()
+    train = pd.read_csv(path("ncf-ml-1m/ml-1m.train.rating.gz"), sep="\t", usecols=[0, 1], names=["user", "item"])
+    lines = pd.read_csv(path("ncf-ml-1m/ml-1m.test.negative.gz"), sep="\t", header=None)
+    held_out = lines.pop(0).str.extract(r",\s*(\d+)")[0].astype(int)
+    items = np.column_stack([held_out, lines])
     candidates = pd.DataFrame({"user": np.indices(items.shape)[0].ravel(), "item": items.ravel()})
     return Split(recsys.Dataset(train), candidates[:: items.shape[1]], candidates=candidates)
 

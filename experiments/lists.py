@@ -1,7 +1,6 @@
-"""The figures for top-N lists: `python -m experiments.lists [targets standard thinned ratings fold-in speed scale]`.
+"""The figures for top-N lists: `python -m experiments.lists [targets standard thinned ratings fold-in speed]`.
 
-They are measured here, apart from the library's own measures. `speed` needs `pip install irspack`, and both it and
-`scale` need an idle machine.
+They are measured here, apart from the library's own measures. `speed` needs an idle machine.
 """
 
 import time
@@ -14,7 +13,6 @@ import pandas as pd
 import recsys
 from experiments import list_splits as splits
 from experiments.common import answer, isolated, main, peak_mb, publish
-from experiments.ials_speed import irspack
 from experiments.list_splits import judge, lists_of
 
 SETS = {
@@ -151,19 +149,13 @@ def cost(name):
 
 
 def speed():
-    pairs = splits.sampled().train.frame
-    _, times = irspack(pairs, rank=192, epochs=12)
-    rows = [{"Data": name, **isolated("experiments.lists", name)} for name in ("1M, liked", "Gowalla")]
-    publish("lists-speed", [*rows, {"Data": "1M, irspack's iALS at rank 192", "Fit, s": times["seconds"]}], digits=1)
-
-
-def scale():
-    rows = [{"Events": f"{events:,}", **isolated("experiments.lists", events)} for events in (500_000, 5_000_000)]
-    publish("lists-scale", rows, digits=1)
+    sets = {"1M, liked": "1M, liked", "Gowalla": "Gowalla"}
+    sets |= {f"{events:,} synthetic events": events for events in (500_000, 5_000_000)}
+    publish("lists-speed", [{"Data": title, **isolated("experiments.lists", name)} for title, name in sets.items()], 1)
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", recsys.DataWarning)
     answer(cost)
-    parts = [targets, standard, thinned, ratings, fold_in, speed, scale]
+    parts = [targets, standard, thinned, ratings, fold_in, speed]
     main({part.__name__.replace("_", "-"): part for part in parts})

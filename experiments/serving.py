@@ -13,18 +13,13 @@ from scipy import sparse
 import recsys
 from experiments import list_splits
 from experiments.common import main, markdown, publish
-from experiments.paths import seconds
 from experiments.splits import path
+from experiments.timing import seconds
 from recsys.models.names import build
 
-RANKING_MODELS = ["recommender", "ials", "bpr", "popular"]
-RATING_MODELS = ["baseline", "slope-one", "user-knn", "item-knn", "mf", "fm", "ffm", "poly2"]
 # The time of a request does not depend on how long the model trained.
-SHORT_FITS = {"bpr": {"epochs": 2, "reg": 0.01}, "fm": {"epochs": 70}} | {
-    name: {"epochs": 2, "reg": 0.01} for name in ("mf", "ffm", "poly2")
-}
+SHORT_FITS = {"bpr": {"epochs": 2, "reg": 0.01}, "mf": {"epochs": 2, "reg": 0.01}, "fm": {"epochs": 70}}
 SAMPLES = 30
-EASE_PENALTY = 700
 FOLDED_ROWS = 7000
 
 
@@ -43,8 +38,8 @@ def request_times(model, frame):
 
 def requests():
     sets = {
-        "1M": (recsys.load(path("ml-1m")), [*RANKING_MODELS, "ease", *RATING_MODELS]),
-        "Gowalla": (list_splits.gowalla().train, RANKING_MODELS),
+        "1M": (recsys.load(path("ml-1m")), ["recommender", "ials", "bpr", "ease", "mf", "fm"]),
+        "Gowalla": (list_splits.gowalla().train, ["recommender", "ials"]),
     }
     rows = []
     for title, (data, names) in sets.items():
@@ -77,13 +72,6 @@ def batches():
         times = {"recsys, s": seconds(ours), "irspack, s": seconds(theirs)}
         rows.append({"work": work, **times, "ratio": f"{times['irspack, s'] / times['recsys, s']:.1f}"})
 
-    ratings = list_splits.every_fifth_row("ml-1m", sides=False).train
-    liked = matrix(ratings.frame[ratings.y >= list_splits.LIKED_FROM])
-    compare(
-        f"EASE's fit on 1M, penalty {EASE_PENALTY}",
-        lambda: recsys.EASE(reg=EASE_PENALTY).fit(ratings),
-        lambda: irspack.DenseSLIMRecommender(liked, reg=EASE_PENALTY).learn(),
-    )
     for title, data in {"1M": list_splits.sampled().train, "Gowalla": list_splits.gowalla().train}.items():
         ours, X = recsys.IALS(rank=128, epochs=2, reg=0.007).fit(data), matrix(data.frame)
         theirs = irspack.IALSRecommender(X, n_components=128, train_epochs=2, n_threads=2).learn()
