@@ -16,6 +16,8 @@ from recsys.solvers.sweeps.burn_in import has_burned_in
 from recsys.solvers.sweeps.chain import ArrangedRows, Sweeps
 from recsys.solvers.sweeps.pooling import pooled
 
+_FEWEST_TO_CENTRE = 16  # draws of a chain; centring takes about one draw's share from their spread
+
 
 def bytes_per_slot(width: int) -> int:
     """Return the size of one slot in one kept draw."""
@@ -46,6 +48,9 @@ class _KeptDraws:
     """Room for the draws of all the chains, one chain after another, evenly spaced over the sweeps after a burn-in.
 
     Factors are kept in half precision, whose rounding is lost in the differences between draws.
+
+    If a chain's draws are only some of its sweeps, they are *centred* at the end: all are moved alike, so that their
+    mean is that of all the sweeps. That removes the part of their Monte Carlo error that is linear in the parameters.
     """
 
     def __init__(self, chains: list[Sweeps], plan: Plan, burn_in: int) -> None:
@@ -54,15 +59,38 @@ class _KeptDraws:
         slots, width = chains[0].V.shape
         self.table = ParameterTable.zeros(len(chains) * self.per_chain, slots, width, dtype=np.float16)
         self.by_chain: list[list[Parameters]] = [[] for _ in chains]  # each draw, but for its table
+        self._sweeps = plan.epochs - burn_in
+        self._last_epoch = plan.epochs
+        is_centred = _FEWEST_TO_CENTRE <= self.per_chain < self._sweeps
+        self._shifts = ParameterTable.zeros(len(chains), slots, width) if is_centred else None
 
-    def add(self, chains: list[Sweeps]) -> None:
-        """Keep the present state of each chain."""
+    def observe(self, chains: list[Sweeps], epoch: int) -> None:
+        """Take what is needed of each chain's state after this sweep."""
+        is_kept = epoch in self.epochs
+        if is_kept:
+            self._keep(chains)
+        if self._shifts is None:
+            return
+        share = np.float32(1 / self._sweeps - (1 / self.per_chain if is_kept else 0))
+        for number, chain in enumerate(chains):
+            self._shifts.w[number] += share * chain.w
+            self._shifts.V[number] += share * chain.V
+        if epoch == self._last_epoch:
+            self._centre(self._shifts)
+
+    def _keep(self, chains: list[Sweeps]) -> None:
         for number, (chain, kept) in enumerate(zip(chains, self.by_chain, strict=True)):
             place = number * self.per_chain + len(kept)
             draw = chain.factorization()
             self.table.w[place] = draw.table.w[0]
             self.table.V[place] = as_halves(draw.table.V[0])
             kept.append(replace(draw, table=self.table))  # so that its own table is not held
+
+    def _centre(self, shifts: ParameterTable) -> None:
+        for place in range(len(self.table.w)):
+            number = place // self.per_chain
+            self.table.w[place] += shifts.w[number]
+            self.table.V[place] = as_halves(self.table.V[place] + shifts.V[number])
 
 
 class Sampler:
@@ -110,8 +138,7 @@ class Sampler:
             return record
         for chain in self.chains:
             chain.effects.accumulate()
-        if self.epochs in self._kept.epochs:
-            self._kept.add(self.chains)
+        self._kept.observe(self.chains, self.epochs)
         return record
 
     def current(self) -> Parameters:
