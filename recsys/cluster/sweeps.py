@@ -36,6 +36,7 @@ from recsys.parallel import spans
 from recsys.solvers.penalties import Penalties
 from recsys.solvers.plan import Plan
 from recsys.solvers.priors.columns import History
+from recsys.solvers.sgd.schedule import Totals
 from recsys.solvers.sweeps.chain import Overview, Result, Sweeps
 from recsys.solvers.sweeps.feature_sets import FeatureSet, Move, statistics_shape
 from recsys.solvers.sweeps.pairs import NO_PAIRS, may_have_pair_biases, pairs_repeat
@@ -112,7 +113,7 @@ class ClusterRows:
         del sharded_rows, by_user  # so that the workers can drop them
 
         self.runs: list[tuple[int, int]] = []  # of the rows' own features
-        self.overview = self._survey(plan, keys, pairs, features_per_row=totals.squares / totals.rows)
+        self.overview = self._survey(plan, keys, pairs, totals)
 
     def chain(self, plan: Plan, penalties: Penalties | None, *, sessions: bool) -> Sweeps:
         return ClusterSweeps(self, plan, penalties, sessions=sessions)
@@ -120,7 +121,7 @@ class ClusterRows:
     def _outlines(self, b: int) -> Iterator[Outline]:
         return results(submit(self.client, Shard.outline, owner.shard) for owner in self.owners[b])
 
-    def _survey(self, plan: Plan, keys: dict[int, Array], pairs: Array, features_per_row: float) -> Overview:
+    def _survey(self, plan: Plan, keys: dict[int, Array], pairs: Array, totals: Totals) -> Overview:
         """Add up the shards' outlines, and find the runs of own features that share no row in any shard."""
         layout = plan.layout
         weight = 0.0
@@ -147,11 +148,12 @@ class ClusterRows:
         blocks = range(len(layout.blocks))
         return Overview(
             layout=layout,
+            rows=totals.rows,
             weight=weight,
             block_weights=[np.concatenate(entity_weights[b]) for b in blocks],
             own_weights=own_weights if own_weights.any() else None,
             histories=[self._history(b, history_lengths[b]) if plan.history else None for b in blocks],
-            features_per_row=features_per_row,
+            features_per_row=totals.squares / totals.rows,
             session_keys=keys,
             pair_keys=pairs,
         )

@@ -79,7 +79,7 @@ def test_the_plain_model_skips_sweeps_that_it_would_not_keep(rows, monkeypatch, 
 
     monkeypatch.setattr(Sweeps, "epoch", counted_sweep)
     members = FM(rank=2, epochs=30, burn_in=10, draws=draws).fit(rows[0], validation=rows[1]).state_.model
-    assert (has_sessions.count(True), has_sessions.count(False)) == (30, 5 + plain_sweeps)
+    assert (has_sessions.count(True), has_sessions.count(False)) == (30, 3 + plain_sweeps)
     assert members.plain.draws == members.timed.draws == min(draws, 20)
 
 

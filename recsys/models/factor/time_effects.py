@@ -28,7 +28,7 @@ from recsys.storage.record import Record
 
 TIMED = "timed"  # the second model's name in files and in exported tables
 
-_SETTLING_SWEEPS = 5  # that a branch discards, while its noise and factors take up what session biases explained
+_SETTLING_SWEEPS = 3  # that a branch discards, while its noise and factors take up what session biases explained
 
 
 def _sessions(parameters: Parameters) -> SessionEffects | None:
@@ -78,7 +78,7 @@ class _SideBySide:
 class _Branching:
     """A `Sampling` solver that burns in the model with time effects alone, and then branches the plain one off it.
 
-    The plain model keeps as many draws. Where those are only some of the sweeps, it skips up to half of the sweeps.
+    The plain model keeps as many draws. Where those are only some of the sweeps, it takes fewer sweeps.
     """
 
     def __init__(self, rows: ArrangedRows, plan: Plan) -> None:

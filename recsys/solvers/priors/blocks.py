@@ -136,18 +136,19 @@ def update_block_priors(
     rng: np.random.Generator | None,
     threads: int,
     correlation: float = 0.0,
+    with_warm_priors: bool = True,
     with_cold_priors: bool = True,
 ) -> None:
     """Update all the blocks' regressions, which are independent given the entities' parameters.
 
-    `correlation` over-relaxes the warm ones. A cold one only follows the entities, and would overshoot. Its
-    effects must keep up with them, while its precision and penalties need not be drawn every time.
+    `correlation` over-relaxes the warm ones. A cold one only follows the entities, and would overshoot. The
+    effects of both must keep up with the entities, while precisions and penalties need not be drawn every time.
     """
     updates = [
         _Update(regression, prior.slots, np.random.default_rng(key(rng)) if rng else None, own_correlation, with_priors)
         for prior in priors
         for regression, own_correlation, with_priors in (
-            (prior.warm, correlation, True),
+            (prior.warm, correlation, with_warm_priors),
             (prior.cold, 0.0, with_cold_priors),
         )
     ]

@@ -28,21 +28,20 @@ from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.terms import FactorTerms, with_vectors
 from recsys.solvers.sweeps.feature_sets import TO_THE_MEAN, Move
 from recsys.solvers.sweeps.likelihoods import LIKELIHOODS, LinkStep
+from recsys.solvers.sweeps.pace import OVER_RELAXATION, is_dense, over_relaxation
 from recsys.solvers.sweeps.partition import ChainState, Partition
 from recsys.solvers.sweeps.rescaling import Rescaling, next_rescaling
 from recsys.solvers.sweeps.row_effects import RowEffects
 
 Result = TypeVar("Result")
 
-# Each draw lands on the far side of its conditional mean (Adler 1981). The chain then takes longer
-# strides, and the errors of neighbouring draws partly cancel.
-_OVER_RELAXATION = -0.85
 _EFFECTS_OVER_RELAXATION = -0.95  # of the side features and the history
 _PLAIN_SWEEPS = 4  # come first: far from the posterior, the bolder moves would overshoot
 _RESCALING_INTERVAL = 2  # sweeps; the move scores the rows twice
 # After the burn-in, what is costly to draw and slow to matter waits for its turn. The intervals are in sweeps.
 _SCALES_INTERVAL = 2
 _COLD_PRIORS_INTERVAL = 4
+_DENSE_PRIORS_INTERVAL = 3  # of the warm priors, on dense data
 
 _PAIR_DEVIATION = {"gaussian": 0.15, "ordinal": 0.2, "binary": 1.0}  # expected of a row's only pair term
 _PAIRS_TO_HALVE = 25  # in a row, which halve the variance that a factor starts with
@@ -54,6 +53,7 @@ class Overview:
     """What the priors need to know of the rows."""
 
     layout: Layout
+    rows: int
     weight: float  # of all the rows
     block_weights: list[Array]  # of each entity's rows
     own_weights: Array | None  # of the rows of each of the rows' own features; None if no row has any
@@ -197,7 +197,7 @@ class Sweeps:
         """Take one sweep, and return the training loss at its start."""
         loss = self._row_step()
         for number, prior in enumerate(self.priors):
-            self._update_set(number, prior.gaussians(), self._move())
+            self._update_set(number, prior.gaussians(), self._move(prior))
         self._update_priors()
         self.epochs += 1
         return {"loss": loss}
@@ -262,14 +262,21 @@ class Sweeps:
         for prior in self.priors:
             prior.rescale(factors)
 
-    def _move(self) -> Move:
+    def _move(self, prior: BlockPrior | FieldPrior) -> Move:
         if self.rng is None:
             return TO_THE_MEAN
-        correlation = _OVER_RELAXATION if self.epochs >= _PLAIN_SWEEPS else 0.0
+        if self.epochs < _PLAIN_SWEEPS:
+            correlation = 0.0
+        elif isinstance(prior, BlockPrior):
+            mean_weight = self.overview.weight / self.overview.rows
+            correlation = over_relaxation(rows_each=prior.typical_weight / mean_weight)
+        else:
+            correlation = OVER_RELAXATION
         return Move(noise=(1 - correlation**2) ** 0.5, correlation=correlation, key=key(self.rng))
 
     def _update_priors(self) -> None:
         correlation = _EFFECTS_OVER_RELAXATION if self.rng and self.epochs >= _PLAIN_SWEEPS else 0.0
+        warm_interval = _DENSE_PRIORS_INTERVAL if is_dense(self.overview.layout, self.overview.rows) else 1
         update_block_priors(
             self.block_priors,
             self.w,
@@ -277,6 +284,7 @@ class Sweeps:
             rng=self.rng,
             threads=self.threads,
             correlation=correlation,
+            with_warm_priors=self._is_turn(warm_interval),
             with_cold_priors=self._is_turn(_COLD_PRIORS_INTERVAL),
         )
         if self.rng is None:

@@ -100,6 +100,7 @@ class LocalRows:
         set_weights = [each.weights(row_weight) for each in self.sets]
         self.overview = Overview(
             layout=layout,
+            rows=len(rows),
             weight=len(rows) if row_weight is None else float(row_weight.sum(dtype=np.float64)),
             block_weights=set_weights[: len(layout.blocks)],
             own_weights=set_weights[-1] if has_own_features else None,
