@@ -27,6 +27,7 @@ WEIGHTED_VOTES, WEIGHT, VOTERS = range(3)
 POWERS = np.eye(6, MOMENTS_WIDTH, dtype=np.float32)
 COSINE, PEARSON, MSD = range(3)  # the formulas of a similarity
 _UNLISTED = -1
+_SCANNED_PER_VISIT = 3  # anchors that a scan of all settles in the time that listing one visit takes
 _ROUNDING = 2e-6  # the relative error of a float32 sum of squares
 
 
@@ -126,7 +127,7 @@ def _similarities(anchor: int, by_anchor: Any, by_target: Any, rule: SimilarityR
     for p in range(by_anchor.indptr[anchor], by_anchor.indptr[anchor + 1]):
         target = by_anchor.column[p]
         visits += by_target.indptr[target + 1] - by_target.indptr[target]
-    listing = visits < len(moments)  # with few visits, noting them beats scanning everyone
+    listing = _SCANNED_PER_VISIT * visits < len(moments)  # with few visits, noting them beats scanning everyone
     met = _sum_moments(anchor, by_anchor, by_target, basis, moments, touched, listing)
     if not listing:
         _settle_all(moments, rule, basis, similarity)
@@ -134,11 +135,12 @@ def _similarities(anchor: int, by_anchor: Any, by_target: Any, rule: SimilarityR
     kept = 0
     for k in range(met):
         other = touched[k]
-        value, accepted = _similarity(other, moments, rule.formula, rule)
+        if moments[other, _COUNT] >= rule.least_overlap:
+            value, accepted = _similarity(other, moments, rule.formula, rule)
+            similarity[other] = value if accepted else 0
+            touched[kept] = other
+            kept += accepted
         store(moments, (other, 0), f32(0) * load8(basis, (0, 0)))
-        similarity[other] = value if accepted else 0
-        touched[kept] = other
-        kept += accepted
     return kept
 
 

@@ -50,7 +50,8 @@ class VotingRule:
     ties: str
 
     def for_kernels(self) -> SimilarityRule:
-        fewest_shared = 2 if self.similarity == "pearson_baseline" else 1
+        # One shared rating gives no correlation, and is shrunk to nothing. Saying so spares the kernels most pairs.
+        fewest_shared = 2 if self.similarity.startswith("pearson") or self.shrinkage else 1
         return SimilarityRule(
             formula=_FORMULAS[self.similarity],
             shrinkage=self.shrinkage,
