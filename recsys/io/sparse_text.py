@@ -24,7 +24,7 @@ from recsys.sparse import Sparse
 SHAPES = {"libfm": "index:value", "libffm": "field:index:value"}  # of a feature, in each format
 
 _MAX_THREADS = 8
-_CHARACTERS_PER_TASK = 1 << 22
+_CHARACTERS_PER_TASK = 1 << 21
 _ENTRIES_PER_WRITE = 1e6
 _SHOWN_BYTES = 60
 _MAX_GROUP_DIGITS = 9
@@ -95,15 +95,15 @@ def parse_block(where: object, first_line: int, block: str, format: str) -> Spar
 
 def _stack(parts: Iterable[SparseRows], path: Path) -> SparseRows:
     """Join one or more parts of a file, holding only one at a time."""
-    targets_of_parts = []
+    target_bytes = bytearray()  # grows in place, as the features do
 
     def features_of_parts() -> Iterator[Matrix]:
         for part in parts:
-            targets_of_parts.append(part.targets)
+            target_bytes.extend(part.targets.data)
             yield part.features
 
     features = Matrix.below(features_of_parts())
-    targets = np.concatenate(targets_of_parts)
+    targets = np.frombuffer(target_bytes)
     unlabelled = _first_without_target(targets)
     if unlabelled is not None:
         raise InputError(f"{path}: row {unlabelled + 1} has no target, though other rows have one")

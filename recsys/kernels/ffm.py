@@ -13,7 +13,7 @@ import numpy as np
 
 from recsys.kernels.jit import LANES, Array, f32, inline, kernel
 from recsys.kernels.simd import assume, load, prefetch, store, total, zero
-from recsys.kernels.steps import V_DECAY, Batch, Step, loss_and_slope, step_vector, step_weight
+from recsys.kernels.steps import V_DECAY, Batch, Step, begin_row, loss_and_slope, step_vector, step_weight
 from recsys.kernels.tiles import QUAD, transpose_quads
 
 # Multiplying a vector by row k keeps its k-th quad, and clears the others.
@@ -52,7 +52,7 @@ def _transpose(field_sums: Array) -> float:
 def _score(start: int, stop: int, entries: Any, offset: int, field: Array, masks: Array, w: Array, V: Array,
            field_sums: Array, filled: Array) -> float:  # fmt: skip
     """Return the score of the row with entries `start` to `stop`, and leave its `field_sums` transposed."""
-    _, feature, value = entries
+    feature, value = entries.column, entries.value
     for f in range(len(field_sums)):
         filled[f] = False
     linear = f32(0)
@@ -128,11 +128,11 @@ def ffm_steps(runs: Array, batch: Batch, step: Step, field: Array, masks: Array,
     assume(V.shape[1], width_hint, LANES)
     assume(field_sums.shape[1], width_hint, LANES)
     assume(len(field_sums), fields_hint, QUAD)
-    indptr, feature, value = batch.entries
+    feature, value = batch.entries.column, batch.entries.value
     loss = 0.0
     for run in range(len(runs)):
         for r in range(runs[run, 0], runs[run, 1]):
-            start, stop = indptr[r], indptr[r + 1]
+            start, stop, to_next = begin_row(batch.entries, r)
             score = _score(start, stop, batch.entries, step.offset, field, masks, w, V, field_sums, filled)
             row_loss, slope = loss_and_slope(score + w[step.intercept], batch.y[r], batch.weight[r], step.logistic)
             loss += row_loss
@@ -141,7 +141,7 @@ def ffm_steps(runs: Array, batch: Batch, step: Step, field: Array, masks: Array,
                 slot = feature[p] + step.offset
                 f = field[feature[p]]
                 x = value[p]
-                coming = feature[min(p + stop - start, len(feature) - 1)] + step.offset  # about a row ahead
+                coming = feature[min(p + to_next, len(feature) - 1)] + step.offset  # of the next row
                 prefetch(state, (coming, 0))
                 prefetch(w, (coming,))
                 _leave_out(slot, f, x, masks, V, field_sums, gradient)

@@ -4,7 +4,7 @@ from typing import Any
 
 from recsys.kernels.jit import LANES, Array, f32, inline, kernel
 from recsys.kernels.simd import assume, load, prefetch, store, total, zero
-from recsys.kernels.steps import V_DECAY, Batch, Step, loss_and_slope, step_vector, step_weight
+from recsys.kernels.steps import V_DECAY, Batch, Step, begin_row, loss_and_slope, step_vector, step_weight
 
 _PREFETCH_ROWS = 4
 
@@ -51,18 +51,18 @@ def fm_steps(runs: Array, batch: Batch, step: Step, prior_means: Array, prior_of
     assume(V.shape[1], width_hint, LANES)
     assume(slots.shape[1], blocks_hint, 1)
     assume(1 + len(batch.entries.column), no_entries_hint, 1)
-    indptr, feature, value = batch.entries
+    feature, value = batch.entries.column, batch.entries.value
     loss = 0.0
     for run in range(len(runs)):
         for r in range(runs[run, 0], runs[run, 1]):
-            start, stop = (indptr[r], indptr[r + 1]) if len(feature) else (0, 0)
+            start, stop, to_next = begin_row(batch.entries, r) if len(feature) else (0, 0, 0)
             _prefetch_entities(min(r + _PREFETCH_ROWS, len(slots) - 1), slots, w, V, state)
             score = w[step.intercept]
             for block in range(slots.shape[1]):
                 score += w[slots[r, block]]
             for p in range(start, stop):
                 score += value[p] * w[feature[p] + step.offset]
-                coming = feature[min(p + stop - start, len(feature) - 1)] + step.offset  # about a row ahead
+                coming = feature[min(p + to_next, len(feature) - 1)] + step.offset  # of the next row
                 prefetch(V, (coming, 0))
                 prefetch(state, (coming, 0))
                 prefetch(w, (coming,))

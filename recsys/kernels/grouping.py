@@ -1,16 +1,13 @@
 """Sorting, gathering and summing by small integer keys."""
 
 import math
-from typing import Any
 
 import numpy as np
 
-from recsys.kernels.jit import LANES, Array, f32, kernel
-from recsys.kernels.simd import prefetch
+from recsys.kernels.jit import Array, f32, kernel
 from recsys.kernels.special import below
 
 _LEAST_SQUARES = 1e-30  # keeps a row of zeros from dividing by zero
-_PREFETCH_ROWS = 8
 
 
 @kernel
@@ -104,24 +101,6 @@ def exclusive_runs(indptr: Array, row: Array, latest_run: Array, run: Array) -> 
         for p in range(indptr[feature], indptr[feature + 1]):
             latest_run[row[p]] = current
         run[feature] = current
-
-
-@kernel
-def copy_rows(source: Any, rows: Array, shift: int, starts: Array, column: Array, value: Array) -> None:
-    """Copy some rows of the CSR `source`, with `shift` added to their columns.
-
-    rows, starts: (rows,) each, the rows to copy and where each begins in `column` and `value`.
-    """
-    for r in range(len(rows)):
-        coming = rows[min(r + _PREFETCH_ROWS, len(rows) - 1)]
-        for p in range(source.indptr[coming], source.indptr[coming + 1], LANES):
-            prefetch(source.column, (p,))
-            prefetch(source.value, (p,))
-        first = source.indptr[rows[r]]
-        start = starts[r]
-        for k in range(source.indptr[rows[r] + 1] - first):
-            column[start + k] = source.column[first + k] + shift
-            value[start + k] = source.value[first + k]
 
 
 @kernel

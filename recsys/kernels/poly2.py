@@ -1,7 +1,7 @@
 """The degree-2 polynomial model with hashed pair weights: scores and SGD."""
 
 from recsys.kernels.jit import Array, f32, i64, inline, kernel, u64
-from recsys.kernels.steps import Batch, Step, loss_and_slope, step_weight
+from recsys.kernels.steps import Batch, Step, begin_row, loss_and_slope, step_weight
 
 
 @inline
@@ -21,12 +21,12 @@ def poly2_steps(runs: Array, batch: Batch, step: Step, signature: Array, buckets
     w, state: (slots,) and (slots, 4); see `steps`. The `buckets` pair weights follow the features' own.
     out: empty in order to learn, or else (rows,), which receives the scores without an intercept.
     """
-    indptr, feature, value = batch.entries
+    feature, value = batch.entries.column, batch.entries.value
     first_bucket = step.offset + len(signature)
     loss = 0.0
     for run in range(len(runs)):
         for r in range(runs[run, 0], runs[run, 1]):
-            start, stop = indptr[r], indptr[r + 1]
+            start, stop, _ = begin_row(batch.entries, r)
             score = f32(0)
             for p in range(start, stop):
                 coefficient = w[feature[p] + step.offset]

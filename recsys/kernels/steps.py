@@ -8,19 +8,35 @@ it includes the current gradient no step is longer than the learning rate.
 import math
 from typing import Any, NamedTuple
 
-from recsys.kernels.jit import LANES, Array, f32, inline, kernel
-from recsys.kernels.simd import load, store, zero
+from recsys.kernels.jit import LANES, Array, f32, i32, inline, kernel
+from recsys.kernels.simd import load, prefetch, store, zero
 from recsys.kernels.special import exp, log
 
 # The columns of `state`.
 W_SUM, V_SUM, W_DECAY, V_DECAY = range(4)
+_PREFETCH_ROWS = 3
+
+
+class Entries(NamedTuple):
+    """Sparse rows that may lie in any order: row r has the positions from `starts[r]` up to `stops[r]`."""
+
+    starts: Array  # int32, like `stops`
+    stops: Array
+    column: Array
+    value: Array
+
+    @classmethod
+    def of(cls, rows: Any) -> "Entries":
+        """Return the rows of a CSR matrix, in its own order."""
+        indptr = rows.indptr.astype(i32)
+        return cls(indptr[:-1], indptr[1:], rows.column, rows.value)
 
 
 class Batch(NamedTuple):
     """Encoded rows to learn from."""
 
     slots: Array  # (rows, blocks) the slots of each row's user and item
-    entries: Any  # CSR of the slots and values of each row's own features
+    entries: Entries  # the slots and values of each row's own features
     y: Array  # (rows,)
     weight: Array  # (rows,)
 
@@ -33,6 +49,18 @@ class Step(NamedTuple):
     logistic: bool  # the log loss, rather than the squared error
     w_rate: float  # the learning rate of linear weights
     V_rate: float  # the learning rate of vectors and pair weights
+
+
+@inline
+def begin_row(entries: Entries, r: int) -> tuple[int, int, int]:
+    """Return the start and stop of row r, and the distance to the next row's start. A later row is prefetched."""
+    last = len(entries.starts) - 1
+    later = min(r + _PREFETCH_ROWS, last)
+    for p in range(entries.starts[later], entries.stops[later] + LANES - 1, LANES):
+        prefetch(entries.column, (p,))
+        prefetch(entries.value, (p,))
+    start = entries.starts[r]
+    return start, entries.stops[r], entries.starts[min(r + 1, last)] - start
 
 
 @inline

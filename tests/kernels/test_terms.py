@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recsys.kernels.jit import aligned
-from recsys.kernels.steps import Batch, Step, merge
+from recsys.kernels.steps import Batch, Entries, Step, merge
 from recsys.solvers.state.terms import FactorTerms, FieldTerms, PairTerms
 from recsys.sparse import Sparse
 from tests.reference import pairwise_ffm, pairwise_fm
@@ -105,7 +105,9 @@ def test_a_step_follows_the_gradient(terms, logistic):
     # With huge AdaGrad sums, a step is the gradient times rate / √sum.
     state, size = np.zeros((len(w), 4), np.float32), 1e-3
     state[:, :2] = 1e8
-    batch = Batch(np.zeros((1, 0), np.int32), sparse(X), np.ones(1, np.float32), np.full(1, 1.5, np.float32))
+    batch = Batch(
+        np.zeros((1, 0), np.int32), Entries.of(sparse(X)), np.ones(1, np.float32), np.full(1, 1.5, np.float32)
+    )
     new_w, new_V, anchors = w.copy(), V.copy(), (aligned(1, terms.width + 16), np.zeros(0, np.uint32))
     reported = terms.steps(
         np.array([[0, 1]]), batch, Step(0, len(w) - 1, logistic, 1e4 * size, 1e4 * size), anchors, new_w, new_V, state

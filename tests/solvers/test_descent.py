@@ -127,11 +127,10 @@ def test_a_group_penalty_acts_on_its_group_alone(ratings):
 
 @pytest.mark.parametrize("model", [FFM, Poly2, lambda **settings: FM(solver="sgd", **settings)])
 @pytest.mark.parametrize("is_one_hot", [True, False])
-def test_entries_that_are_gathered_in_each_epoch_give_the_same_model(model, is_one_hot, monkeypatch):
+def test_entries_that_are_left_unshuffled_give_the_same_model(model, is_one_hot, monkeypatch):
     rng = np.random.default_rng(0)
     X = sparse.random_array((3000, 40), density=0.2, rng=rng, format="csr")
     data = Dataset.from_sparse(X.sign() if is_one_hot else X, rng.integers(0, 2, 3000))
     copied = model(epochs=2, reg=0.001).fit(data).predict(data)
     monkeypatch.setattr(schedule, "_MOST_COPIED_ENTRIES", 0)
-    monkeypatch.setattr(schedule, "_BATCH_ENTRIES", 5000)
     np.testing.assert_array_equal(model(epochs=2, reg=0.001).fit(data).predict(data), copied)

@@ -51,10 +51,7 @@ class Stepper:
             thread, runs = task
             offset = thread * copies.stride
             step = Step(offset, self.intercept + offset, self.is_logistic, self.rates.biases, self.rates.pairs)
-            return sum(
-                self.terms.steps(own_runs, batch, step, self.prior_means, copies.w, copies.V, copies.state)
-                for own_runs, batch in schedule.batches(runs)
-            )
+            return self.terms.steps(runs, schedule.batch, step, self.prior_means, copies.w, copies.V, copies.state)
 
         loss = 0.0
         for runs_by_thread in schedule.rounds(self.terms, rng):

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
-from recsys.arrays import offsets, ranges
 from recsys.data.schema import ITEM, USER
 from recsys.encoding.rows import Layout, Rows
-from recsys.kernels.grouping import copy_rows, count_keys, group, shuffle
+from recsys.kernels.grouping import count_keys, group, shuffle
 from recsys.kernels.jit import Array
-from recsys.kernels.steps import Batch
+from recsys.kernels.steps import Batch, Entries
 from recsys.parallel import gather, run, spans
 from recsys.solvers.priors.columns import History, histories
 from recsys.solvers.rng import key
@@ -27,8 +26,7 @@ MAX_SHARDS = 8  # averaging more copies than this slows learning more than it sp
 _LEAST_SHARD_ROWS = 40_000
 _RUN_ROWS = 256  # stay together when an epoch's order is shuffled
 _ARRANGED_ROWS = 1 << 16  # in one task
-_MOST_COPIED_ENTRIES = 1 << 25  # with more, no shuffled copy is kept, and each epoch gathers them as it goes
-_BATCH_ENTRIES = 1 << 18  # gathered at a time
+_MOST_COPIED_ENTRIES = 1 << 25  # more are left where they lie, which is a little slower to read than a shuffled copy
 # A long stay in one cell pulls the factors towards its users and items, so an epoch visits each cell several times.
 _VISIT_ROWS = 25_000
 _VISIT_LIMITS = (4, 16)
@@ -83,11 +81,14 @@ def _histories(layout: Layout, rows: Rows) -> list[History | None]:
     return histories([items_of_users, items_of_users.transpose(items)], bases=[0, 0])
 
 
-class _Uncopied(NamedTuple):
-    """Entries that stay where they are, and the order in which the schedule has their rows."""
-
-    entries: Sparse
-    order: Array
+def _in_order(entries: Sparse, order: Array, threads: int) -> Entries:
+    """Return the entries of the rows in this order."""
+    if not len(entries.column):
+        return Entries.of(Sparse.empty())
+    if len(entries.column) <= _MOST_COPIED_ENTRIES:
+        return Entries.of(entries.take(order, threads))
+    unshuffled = Entries.of(entries)
+    return unshuffled._replace(starts=gather(unshuffled.starts, order), stops=gather(unshuffled.stops, order))
 
 
 class Schedule:
@@ -106,14 +107,8 @@ class Schedule:
             self.histories = _histories(layout, rows)
         self._features_per_row = len(layout.blocks) + len(rows.entries.column) / len(rows)
         self._cells_per_thread = shards if layout.blocks else 1
-        self._own_start = layout.starts[-2]
         self._cell_starts, order = self._shuffle(layout, rows.index, np.random.default_rng(seed))
-        self._batch = self._arrange(layout, rows, link, order)
-        self._uncopied: _Uncopied | None = None
-        if len(rows.entries.column) > _MOST_COPIED_ENTRIES:
-            self._uncopied = _Uncopied(rows.entries, order)
-        elif len(rows.entries.column):
-            self._batch = self._batch._replace(entries=self._take_entries(rows.entries, order, shards))
+        self.batch = self._arrange(layout, rows, link, order)
 
     def _strata(self, layout: Layout, b: int) -> Array:
         """Return the stratum of each entity of block b. The strata have about equal numbers of rows."""
@@ -143,7 +138,7 @@ class Schedule:
         return starts, order
 
     def _arrange(self, layout: Layout, rows: Rows, link: Link, order: Array) -> Batch:
-        """Return the rows in this order, as the kernels take them, but without their entries."""
+        """Return the rows in this order, as the kernels take them."""
         slots = np.empty_like(rows.index)
         y = np.empty(len(rows), np.float32)
         without_entries = Rows(rows.index, Sparse.empty(), rows.y)
@@ -155,32 +150,8 @@ class Schedule:
 
         run(fill, spans(len(rows), _ARRANGED_ROWS), self.shards)
         weight = rows.weights if rows.weight is None else gather(rows.weights, order, self.shards)
-        return Batch(slots, Sparse.empty(rows.entries.rows), y, weight)
-
-    def _take_entries(self, entries: Sparse, rows: Array, threads: int) -> Sparse:
-        """Return these rows' entries, with slots as their columns."""
-        indptr = offsets(entries.indptr[rows + 1] - entries.indptr[rows])
-        taken = Sparse(indptr, np.empty(indptr[-1], np.int32), np.empty(indptr[-1], np.float32))
-
-        def copy(span: slice) -> None:
-            copy_rows(entries, rows[span], self._own_start, indptr[span], taken.column, taken.value)
-
-        run(copy, spans(len(rows), _ARRANGED_ROWS), threads)
-        return taken
-
-    def batches(self, runs: Array) -> Iterator[tuple[Array, Batch]]:
-        """Yield the rows of some runs from `rounds`, in order: each time a batch, and the runs to take from it."""
-        if self._uncopied is None:
-            yield runs, self._batch
-            return
-        entries, order = self._uncopied
-        slots, _, y, weight = self._batch
-        runs_per_batch = int(_BATCH_ENTRIES / (_RUN_ROWS * self._features_per_row))
-        for span in spans(len(runs), runs_per_batch):
-            starts, stops = runs[span].T
-            rows = ranges(starts, stops - starts)
-            taken = self._take_entries(entries, order[rows], threads=1)
-            yield np.array([[0, len(rows)]]), Batch(slots[rows], taken, y[rows], weight[rows])
+        entries = _in_order(rows.entries.shifted(layout.starts[-2]), order, self.shards)
+        return Batch(slots, entries, y, weight)
 
     def schedules(self, rng: np.random.Generator) -> Iterable[Schedule]:
         return [self]

@@ -18,7 +18,7 @@ from recsys.kernels.jit import LANES, Array, aligned, padded
 from recsys.kernels.poly2 import poly2_steps
 from recsys.kernels.score import score_rows
 from recsys.kernels.simd import hint, loadable, width_hint
-from recsys.kernels.steps import Batch, Step
+from recsys.kernels.steps import Batch, Entries, Step
 from recsys.kernels.tiles import QUAD
 from recsys.limits import MAX_FIELDS, MAX_RANK
 from recsys.solvers.rng import normals
@@ -37,7 +37,7 @@ _USUAL_FFM_WIDTHS = range(321)
 _USUAL_FIELD_COUNTS = range(65)
 
 
-def _size_hints(slots: Array, entries: Sparse, V: Array) -> tuple[tuple[int, ...], ...]:
+def _size_hints(slots: Array, entries: Sparse | Entries, V: Array) -> tuple[tuple[int, ...], ...]:
     """Return the last three arguments of the FM kernels, which select a version compiled for these sizes."""
     both_blocks = hint(slots.shape[1], usual=(2,))
     no_entries = hint(1 + len(entries.column), usual=(1,))
@@ -222,7 +222,7 @@ class PairTerms:
     def scores(self, slots: Array, entries: Sparse, w: Array, V: Array) -> Array:
         out = np.empty(len(slots), np.float32)
         every_row = np.array([[0, len(slots)]])
-        batch = Batch(slots, entries, y=_EMPTY, weight=_EMPTY)
+        batch = Batch(slots, Entries.of(entries), y=_EMPTY, weight=_EMPTY)
         poly2_steps(every_row, batch, _NO_STEP, self.signature, self.extra_slots, w[0], _NO_ADAGRAD_STATE, out)
         return out[None]
 
