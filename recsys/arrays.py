@@ -33,6 +33,15 @@ def moved(sizes: Sequence[int], grown: Sequence[int]) -> np.ndarray:
     return ranges(offsets(grown)[:-1], np.array(sizes, np.int64))
 
 
+def _all_differ(values: np.ndarray) -> bool:
+    """Return whether no integer repeats. Sorting tells that several times sooner than a large hash table does."""
+    for part in (values[:_TABLE_LEAST_VALUES], values):  # most repeats show at once
+        ordered = np.sort(part)
+        if (ordered[1:] == ordered[:-1]).any():
+            return False
+    return True
+
+
 def distinct(values: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return a code for each value, and the distinct values in order of first appearance.
 
@@ -48,6 +57,8 @@ def distinct(values: Any) -> tuple[np.ndarray, np.ndarray]:
 
             codes, labels = first_appearances(np.asarray(values), low, high)
             return codes, labels.astype(values.dtype)
+        if _all_differ(np.asarray(values)):
+            return np.arange(len(values), dtype=np.int32), np.array(values)
     codes, labels = pd.factorize(values)
     labels = np.asarray(labels)
     if labels.dtype.kind not in "iuf":

@@ -68,9 +68,17 @@ def _is_count(size: float) -> bool:
     return isinstance(size, int | np.integer) and not isinstance(size, bool) and size >= 1
 
 
+def sorted_within(owner: np.ndarray, key: np.ndarray) -> np.ndarray:
+    """Return the stable order by owners, which are numbered from 0, and then by key. `np.lexsort` is slower."""
+    from recsys.kernels.grouping import group
+
+    by_key = np.argsort(key, kind="stable")
+    return by_key[group(owner[by_key], owner.max(initial=-1) + 1)[1]]
+
+
 def _latest_of_each(user: np.ndarray, times: np.ndarray, size: float) -> np.ndarray:
     """Return a mask of each user's latest rows. Every user keeps at least one row to train on."""
-    order = np.lexsort((times, user))
+    order = sorted_within(user, times)
     row_counts = np.bincount(user)
     wanted = size if _is_count(size) else np.ceil(size * row_counts)
     test_counts = np.minimum(wanted, row_counts - 1)

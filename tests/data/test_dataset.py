@@ -196,3 +196,9 @@ def test_synthetic_data_is_seeded_skewed_and_labelled():
         for each in (data, *data.split(), recsys.synthetic_clicks(10), recsys.synthetic_tags())
     )
     assert len(recsys.synthetic(5, 4, 20)) == 20
+
+
+@pytest.mark.parametrize("repeats", [0, 1])
+def test_many_pairs_are_counted_with_and_without_a_late_repeat(repeats):
+    user = np.append(np.arange(60_000), np.zeros(repeats, int))
+    assert recsys.Dataset(pd.DataFrame({"user": user, "item": user % 7})).describe()["repeated_pairs"] == repeats

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from recsys.arrays import pair_keys
+from recsys.arrays import distinct, pair_keys
 from recsys.data.events import Events
-from recsys.data.schema import ITEM
+from recsys.data.schema import ITEM, USER
 from recsys.errors import InputError
+from recsys.kernels.grouping import group
 from recsys.lists.request import Request
 from recsys.lists.scorer import SameForAll, Scorer
 from recsys.models.ranking.base import Ranker
@@ -44,11 +44,12 @@ class _Likes(NamedTuple):
         assert events.seconds is not None
         liked = events.take(np.flatnonzero(events.liked))
         seconds = np.nan_to_num(events.seconds[events.liked], nan=np.fmin.reduce(events.seconds))
-        pairs = events.relative_weights
-        pair = pd.Index(pair_keys(pairs.row, pairs.column)).get_indexer(pair_keys(liked.user, liked.item))
-        latest = np.full(len(pairs.column), -np.inf)
+        pair, keys = distinct(pair_keys(liked.user, liked.item))
+        latest = np.full(len(keys), -np.inf)
         np.maximum.at(latest, pair, seconds)
-        return cls(pairs.column, latest, pairs.value)
+        _, by_user = group(keys >> 32, events.shape[USER])  # which is the order of the events' own pairs
+        pairs = events.relative_weights
+        return cls(pairs.column, latest[by_user], pairs.value)
 
     def take(self, wanted: np.ndarray) -> _Likes:
         return _Likes(self.item[wanted], self.seconds[wanted], self.weight[wanted])

@@ -12,6 +12,7 @@ from recsys.data.dataset import Dataset
 from recsys.data.schema import ITEM, ROLES, USER
 from recsys.errors import InputError, unknown
 from recsys.evaluation.measuring import ListScope
+from recsys.lists.selection import ranks
 from recsys.studies.designs.base import Condition, numbered_pairs, whole_numbers
 
 _NEW_SIDES = {"users": (USER,), "items": (ITEM,), "both": (USER, ITEM)}
@@ -72,11 +73,9 @@ class ColdStart:
     def _first_of_each(self, side: int, pairs: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return `count` of each user's, or each item's, pairs among these: at random, or else the earliest."""
         key = rng.random(len(pairs)) if self.times is None else self.times[pairs]
-        order = np.lexsort((key, self.pairs[pairs, side]))
-        owner = self.pairs[pairs[order], side]
-        rank = np.empty(len(pairs), int)
-        rank[order] = np.arange(len(pairs)) - np.searchsorted(owner, owner)
-        return pairs[rank < count]
+        owner = self.pairs[pairs, side]
+        order = splits.sorted_within(owner, key)
+        return pairs[np.sort(order[ranks(owner[order]) <= count])]
 
     def _in_cohort(self, side: int, needed: int, repeat: int) -> np.ndarray:
         """Choose a cohort from the users or items that have `needed` ratings, and return a mask of its pairs."""
