@@ -93,13 +93,21 @@ def prefetch_rows(start: int, stop: int, occurrences: Occurrences, targets: Targ
 @inline
 def gather_targets(start: int, count: int, row: Array, targets: Targets, scalars: Array) -> None:
     """Gather the scalars of `count` occurrences from `start`."""
-    precision_varies = len(targets.precision) > 1
+    value, precision = targets.value, targets.precision
+    if len(row):
+        for m in range(count):
+            scalars[TARGET, m] = value[row[start + m]]
+    else:
+        for m in range(count):
+            scalars[TARGET, m] = value[start + m]
+    if len(precision) == 1:
+        scale = math.sqrt(precision[0])
+        for m in range(count):
+            scalars[BIAS_REGRESSOR, m] = scale
+            scalars[TARGET, m] *= scale
+        return
     for m in range(count):
-        r = row[start + m] if len(row) else start + m
-        target = targets.value[r]
-        precision = targets.precision[r if precision_varies else 0]
-        scalars[TARGET, m] = target
-        scalars[BIAS_REGRESSOR, m] = precision
+        scalars[BIAS_REGRESSOR, m] = precision[row[start + m] if len(row) else start + m]
     for m in range(count):  # a loop of its own, so that the square roots are vectorised
         scalars[BIAS_REGRESSOR, m] = math.sqrt(scalars[BIAS_REGRESSOR, m])
         scalars[TARGET, m] *= scalars[BIAS_REGRESSOR, m]
