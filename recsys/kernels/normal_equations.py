@@ -15,6 +15,7 @@ from recsys.kernels.simd import load, prefetch, store, total, zero
 from recsys.kernels.tiles import TILE
 
 BATCH = 96  # rows gathered at a time: few enough to stay in the first-level cache
+_CACHED_FACTORS = 1 << 19  # fewer lie so near that fetching them ahead costs more than it saves
 
 
 class Occurrences(NamedTuple):
@@ -84,6 +85,8 @@ def prefetch_rows(start: int, stop: int, occurrences: Occurrences, targets: Targ
         if len(targets.sums):
             for c in range(0, V.shape[1], LANES):
                 prefetch(targets.sums, (row[p], c))
+    if V.size < _CACHED_FACTORS:
+        return
     for block in range(partners.shape[1]):
         for p in range(start, min(stop, len(partners))):
             for c in range(0, V.shape[1], LANES):
