@@ -19,7 +19,7 @@ from recsys.kernels.normal_equations import (
     start_from_prior,
 )
 from recsys.kernels.simd import assume, load, prefetch, store, width_hint
-from recsys.kernels.special import normal_pair
+from recsys.kernels.special import normal_quantile, uniform
 
 __all__ = ["GaussianPriors", "Occurrences", "Targets", "draw_solution", "solve", "workspace"]
 
@@ -82,11 +82,11 @@ def _draw_noise(slot: int, width: int, noise_scale: float, key: int, scalars: Ar
     """Fill scalars[NOISE] with the slot's own normal numbers. Without noise, it keeps the zeros that it began with."""
     if noise_scale == 0:
         return
-    pairs = (width + LANES) // 2
-    for j in range(pairs):
-        first, second = normal_pair(key, slot * pairs + j)
-        scalars[NOISE, j] = noise_scale * first
-        scalars[NOISE, pairs + j] = noise_scale * second
+    # What `fold_in` gives a saved model depends on these very numbers.
+    for j in range(width + LANES):
+        scalars[NOISE, j] = uniform(key, slot * (width + LANES) + j)
+    for j in range(width + LANES):  # two short chains of arithmetic overlap better than a long one
+        scalars[NOISE, j] = noise_scale * normal_quantile(scalars[NOISE, j])
 
 
 @inline
