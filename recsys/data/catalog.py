@@ -65,6 +65,11 @@ class Catalog(PicklesFieldsOnly):
         return np.bincount(self.seen.column, minlength=self.shape[ITEM])
 
     @cached_property
+    def table_rows(self) -> np.ndarray:
+        """Each item's row in the item table, or -1."""
+        return self.item_table.ids.find(self.ids[ITEM].labels)
+
+    @cached_property
     def descriptions(self) -> Any:
         """The item table's `descriptions` of the known items."""
         return self.item_table.descriptions(self.ids[ITEM])

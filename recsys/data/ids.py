@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -39,8 +39,17 @@ def loose_key(value: Any) -> str:
     return _TRUTH.get(text, text)
 
 
-def _keys(labels: Iterable[Any], loose: bool) -> Iterator[str]:
-    return map(loose_key if loose else key, labels)
+def _keys(labels: np.ndarray, loose: bool = False) -> list[str]:
+    """Return the key of each label. Most ids are text that is its own key, which is checked for all at once."""
+    values = labels.tolist()
+    if loose:
+        return [loose_key(value) for value in values]
+    if set(map(type, values)) == {str}:
+        stripped = list(map(str.strip, values))
+        lines = "\n".join(stripped) + "\n"
+        if lines.isascii() and ".0\n" not in lines:
+            return stripped
+    return [key(value) for value in values]
 
 
 def _likeness(text: str) -> str:
@@ -62,7 +71,10 @@ class Vocabulary(PicklesFieldsOnly):
         if labels.dtype != object:
             return cls(labels, loose), codes
         # Objects that differ, such as 1 and "1", may still have one key.
-        key_of_label, keys = pd.factorize(np.fromiter(_keys(labels, loose), object, len(labels)))
+        label_keys = _keys(labels, loose)
+        if label_keys == labels.tolist():
+            return cls(labels, loose), codes
+        key_of_label, keys = pd.factorize(np.array(label_keys, object))
         if len(keys) < len(labels):
             codes = lookup(key_of_label.astype(np.int32), codes)
             _, first_spelling = np.unique(key_of_label, return_index=True)
@@ -84,7 +96,7 @@ class Vocabulary(PicklesFieldsOnly):
     @cached_property
     def keys(self) -> list[str]:
         """The `key` of each label."""
-        return [key(label) for label in self.labels.tolist()]
+        return _keys(self.labels)
 
     @cached_property
     def _by_key(self) -> dict[str, int]:
@@ -127,7 +139,7 @@ class Vocabulary(PicklesFieldsOnly):
         if are_integers and self.labels.dtype.kind == "i":
             return self._by_integer.get_indexer(values).astype(np.int32)
         codes, labels = distinct(values)
-        numbers = [self._by_key.get(text, -1) for text in _keys(labels.tolist(), self.loose)]
+        numbers = [self._by_key.get(text, -1) for text in _keys(labels, self.loose)]
         return lookup(np.array(numbers, np.int32), codes)
 
     def lookalike(self, value: Any) -> str | None:
@@ -143,6 +155,8 @@ class Vocabulary(PicklesFieldsOnly):
         """Return this vocabulary followed by the values that it lacks, and the number of each value in that."""
         are_integers = isinstance(column.dtype, np.dtype) and column.dtype.kind == "i"
         values = column.to_numpy() if are_integers else column  # an array is quicker to select from
+        if not len(self):
+            return Vocabulary.learn(values, self.loose)
         numbers = self.find(values)
         is_new = numbers < 0
         if not is_new.any():

@@ -145,10 +145,9 @@ class ItemTable:
         """Return a table in which the cells of a side table are added, or stand in place of earlier ones."""
         if table is None or not len(table):
             return self
-        ids = self.ids.extend(table["item"])
-        earlier_rows = self.ids.find(ids.labels)
+        ids, given_rows = self.ids.learn_more(table["item"])
+        earlier_rows = np.pad(np.arange(len(self.ids)), (0, len(ids) - len(self.ids)), constant_values=-1)
         columns = {name: ItemColumn(each.kind, each.take(earlier_rows)) for name, each in self.columns.items()}
-        given_rows = ids.find(table["item"])
         for name, given in self._read_columns(table, schema).items():
             blank = ItemColumn(given.kind, given.take(np.full(len(ids), -1)))
             columns.setdefault(name, blank).cells[given_rows] = given.cells

@@ -111,8 +111,11 @@ def _require_same_padding(described: pd.Series, ids: pd.Series, role: str) -> No
         return
     in_rows = Vocabulary.of(ids)
     in_table = Vocabulary.of(described)
+    undescribed = in_rows.labels[in_table.find(in_rows.labels) < 0]
+    if not len(undescribed):
+        return
     unused = Vocabulary(in_table.labels[in_rows.find(in_table.labels) < 0])
-    for text, twin in repadded_ids(in_rows.labels[in_table.find(in_rows.labels) < 0], unused):
+    for text, twin in repadded_ids(undescribed, unused):
         raise InputError(
             f"the {role} table has {twin!r} where the rows have {text!r}, and 007 and 7 differ; "
             "give the ids as text, with the same leading zeros in both"

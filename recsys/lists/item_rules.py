@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from recsys.arrays import lookup
-from recsys.data.ids import Vocabulary
 from recsys.data.item_table import ItemColumn, ItemTable
 from recsys.data.schema import Schema
 from recsys.errors import InputError, unknown, warn
@@ -94,12 +93,12 @@ def _passing(name: str, column: ItemColumn, rule: Any, schema: Schema) -> np.nda
     return _among(name, column, list(rule) if pd.api.types.is_list_like(rule) else [rule], schema)
 
 
-def satisfying(table: ItemTable, ids: Vocabulary, where: Any, schema: Schema) -> np.ndarray:
-    """Return which of these items pass every rule of `where`."""
+def satisfying(table: ItemTable, rows: np.ndarray, where: Any, schema: Schema) -> np.ndarray:
+    """Return which of the items in these rows of the table pass every rule of `where`. A row of -1 passes none."""
     passes = np.ones(len(table.ids), bool)
     for name, column, rule in _ruled_columns(table, where, "where"):
         passes &= _passing(name, column, rule, schema)
-    return lookup(passes, table.ids.find(ids.labels), False)
+    return lookup(passes, rows, False)
 
 
 class Caps(NamedTuple):
@@ -110,14 +109,16 @@ class Caps(NamedTuple):
     room: np.ndarray  # (groups,) int32
 
     @classmethod
-    def of(cls, table: ItemTable, ids: Vocabulary, max_per: Any) -> Caps:
-        """Read `max_per`. An item counts towards each value that it has, so one with none is never capped."""
-        rows = table.ids.find(ids.labels)
+    def of(cls, table: ItemTable, rows: np.ndarray, max_per: Any) -> Caps:
+        """Read `max_per` for the items in these rows of the table, with -1 for one that has no row.
+
+        An item counts towards each value that it has, so one with none is never capped.
+        """
         memberships, sizes, caps = [], [], []
         for name, column, cap in _ruled_columns(table, max_per, "max_per"):
             require_count(cap, f"max_per[{name!r}]")
             memberships.append(column.groups.of_item.take_known(rows))
             sizes.append(len(column.groups.values))
             caps.append(min(cap, _MOST_ROOM))
-        groups = Sparse.beside(memberships, sizes, len(ids))
+        groups = Sparse.beside(memberships, sizes, len(rows))
         return cls(groups, groups.transpose(sum(sizes)), np.repeat(np.array(caps, np.int32), sizes))

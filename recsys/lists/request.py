@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -177,7 +178,7 @@ class Request:
         items, reason = self.items, "there are no candidates"
         if where and len(items):
             reason = f"none of the {len(items):,} items passes where={where!r}"
-            items = items.where(satisfying(self.item_table, items.ids, where, self.schema))
+            items = items.where(satisfying(self.item_table, self.table_rows(), where, self.schema))
         if min_ratings and len(items):
             reason = f"none of the {len(items):,} items has min_ratings={min_ratings} users"
             items = items.where(lookup(self.catalog.popularity, items.index, 0) >= min_ratings)
@@ -203,6 +204,30 @@ class Request:
     @property
     def sides(self) -> tuple[Entities, Entities]:
         return self.users, self.items
+
+    def table_rows(self) -> np.ndarray:
+        """Return each item's row in `item_table`, or -1. Most are remembered, since finding text ids is slow."""
+        rows = lookup(self.catalog.table_rows, self.items.index)
+        has_further_rows = self.item_table is not self.catalog.item_table  # they come after the model's own
+        unsure = rows < 0 if has_further_rows else self.items.index < 0
+        rows[unsure] = self.item_table.ids.find(self.items.ids.labels[unsure])
+        return rows
+
+    @cached_property
+    def position_of_item(self) -> np.ndarray:
+        """The position among `items` of each of the model's items, or -1."""
+        known = np.flatnonzero(self.items.index >= 0)
+        position = np.full(self.catalog.shape[ITEM], -1, np.int32)
+        position[self.items.index[known]] = known
+        return position
+
+    def find_items(self, ids: Any) -> np.ndarray:
+        """Return the positions of some ids among `items`, or -1. The model's own index spares building another."""
+        positions = lookup(self.position_of_item, self.catalog.ids[ITEM].find(ids))
+        new = np.flatnonzero(self.items.index < 0)
+        if not len(new):
+            return positions
+        return np.maximum(positions, lookup(new, Vocabulary(self.items.ids.labels[new]).find(ids)))
 
     def seen_by(self, users: slice) -> Sparse:
         """Return the distinct known items that each of these users has in the training rows, or in their basket."""

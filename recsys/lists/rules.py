@@ -21,7 +21,7 @@ def _pairs(request: Request, table: pd.DataFrame | None) -> Sparse | None:
     """Return the positions of the items that a table gives for each of the request's users, if it has users."""
     if table is None or "user" not in table:
         return None
-    user, item = request.users.ids.find(table["user"]), request.items.ids.find(table["item"])
+    user, item = request.users.ids.find(table["user"]), request.find_items(table["item"])
     found = (user >= 0) & (item >= 0)
     return distinct_pairs(user[found], item[found], (len(request.users), len(request.items)))
 
@@ -31,7 +31,7 @@ def _excluded_for_everyone(request: Request, table: pd.DataFrame | None) -> np.n
     if table is None or "user" in table:
         return np.zeros(0, int)
     named = distinct_ids(table["item"], "item")
-    found = request.items.ids.find(named.labels)
+    found = request.find_items(named.labels)
     if len(named) and (found < 0).all() and (request.catalog.ids[ITEM].find(named.labels) < 0).all():
         warn(f"no item to exclude, such as {named.keys[0]!r}, is known to the model")
     return found[found >= 0]
@@ -42,7 +42,8 @@ def _require_recognisable(request: Request, excluded: pd.DataFrame) -> None:
     for role, asked, known in zip(ROLES, request.sides, request.catalog.ids, strict=True):
         if role in excluded:
             strays = excluded[role][known.find(excluded[role]) < 0]
-            refuse_other_padding(strays[asked.ids.find(strays) < 0], known, role)
+            if len(strays):
+                refuse_other_padding(strays[asked.ids.find(strays) < 0], known, role)
 
 
 class Rules:
@@ -65,11 +66,7 @@ class Rules:
         self.excluded_for_everyone = _excluded_for_everyone(request, excluded)
         self.excluded_for_each = _pairs(request, excluded)
         self.own_candidates = _pairs(request, request.candidates)
-        self.caps = Caps.of(request.item_table, request.items.ids, max_per) if max_per else None
-
-        known = np.flatnonzero(request.items.index >= 0)
-        self.position_of_item = np.full(catalog.shape[ITEM], -1, np.int32)
-        self.position_of_item[request.items.index[known]] = known
+        self.caps = Caps.of(request.item_table, request.table_rows(), max_per) if max_per else None
 
     def most_entries(self, n: int) -> int:
         """Return a bound on the total length of all the lists, if each has up to `n` items."""
@@ -96,7 +93,7 @@ class Rules:
             seen, rows = request.catalog.seen, request.users.index[users]
         else:
             seen, rows = request.seen_by(users), np.arange(len(scores), dtype=np.int32)
-        strike_out(rows, seen, self.position_of_item, scores)
+        strike_out(rows, seen, request.position_of_item, scores)
 
     def allowed_candidates(self, users: slice) -> Sparse:
         """Return those of these users' own candidates that `apply` would leave."""

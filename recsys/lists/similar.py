@@ -102,7 +102,7 @@ class SimilarityScorer(Scorer):
     def __init__(self, request: Request, similarities: Similarities) -> None:
         self.request = request
         self.similarities = similarities
-        self.own_position = request.items.ids.find(request.users.ids.labels)
+        self.own_position = request.find_items(request.users.ids.labels)
         self.has_new_items = any((entities.index < 0).any() for entities in request.sides)
         if self.has_new_items:
             self.descriptions = [request.item_table.descriptions(entities.ids) for entities in request.sides]

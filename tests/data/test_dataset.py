@@ -202,3 +202,9 @@ def test_synthetic_data_is_seeded_skewed_and_labelled():
 def test_many_pairs_are_counted_with_and_without_a_late_repeat(repeats):
     user = np.append(np.arange(60_000), np.zeros(repeats, int))
     assert recsys.Dataset(pd.DataFrame({"user": user, "item": user % 7})).describe()["repeated_pairs"] == repeats
+
+
+@pytest.mark.parametrize("spelling", [" 7 ", "7.0", "7\N{NO-BREAK SPACE}", 7])
+def test_one_odd_spelling_among_text_ids_is_the_same_id(spelling):
+    users = pd.Series(["a", "7", spelling], dtype=object)
+    assert recsys.Dataset(pd.DataFrame({"user": users, "item": [1, 2, 3]})).describe()["users"] == 2

@@ -50,10 +50,7 @@ class EnsembleScorer(Scorer):
         self.new_features = [descriptions.of_new(request, side) for side in (USER, ITEM)]
         self.new_positions = [np.flatnonzero(entities.index < 0) for entities in request.sides]
 
-        # The position of each of the model's items in the request, or -1. The extra entry serves the padding.
-        known = np.flatnonzero(request.items.index >= 0)
-        self.position = np.full(ensemble.log.items + 1, -1, np.int32)
-        self.position[request.items.index[known]] = known
+        self.position = np.append(request.position_of_item, np.int32(-1))  # the extra entry serves the padding
 
         signal = ensemble.retriever.item_features
         has_new_items = self.new_features[ITEM].counts.any()
