@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 
@@ -14,13 +15,14 @@ from recsys.kernels.clock import compiling
 from recsys.measures import auc, log_loss, rmse
 from recsys.progress import track
 from recsys.solvers.penalties import Penalties
-from recsys.solvers.plan import EpochRecord, Plan, Sampling, Solver
+from recsys.solvers.plan import EpochRecord, Optimiser, Plan, Sampling, Solver
 from recsys.solvers.state.predictive import Predictive, predict_mean
 
 Trace = list[EpochRecord]
 
 _MEASURES = {"rmse": rmse, "logloss": log_loss, "auc": auc}
 _LEAST_PROGRESS = 1e-4  # an epoch that lowers the validation loss by a smaller share counts against the patience
+_PATIENT_SHARE = 0.2  # of the epochs so far; slow progress takes longer to show through the noise of SGD
 
 
 @dataclass(frozen=True)
@@ -46,10 +48,24 @@ class Validation:
 class Run:
     """How one run of SGD or ALS went."""
 
-    penalties: Penalties
-    epochs: int = 0  # the best epoch, or else the last
+    path: list[Penalties] = field(default_factory=list)  # those of each epoch, up to the chosen one
     loss: float = np.inf  # on the validation rows, at that epoch
     trace: Trace = field(default_factory=list)
+    was_given_up: bool = False
+
+    @property
+    def epochs(self) -> int:
+        """The chosen epoch: the best, or else the last."""
+        return len(self.path)
+
+
+class Steering(Protocol):
+    """Says which penalties each epoch of a run takes."""
+
+    penalties: Penalties  # of the next epoch
+
+    def after_epoch(self, solver: Optimiser, loss: float) -> bool:
+        """Take note of the validation loss, and return whether the run should go on."""
 
 
 def _run_epochs(solver: Solver, count: int, label: str) -> Iterator[EpochRecord]:
@@ -85,33 +101,39 @@ def sample(sampler: Sampling, plan: Plan, validation: Validation | None) -> Trac
     return trace
 
 
-def optimise(
-    solver: Solver,
-    penalties: Penalties,
-    epochs: int,
-    *,
-    validation: Validation | None = None,
-    patience: int | None = None,
-    on_best: Callable[[Run], None] | None = None,
-) -> Run:
-    """Run `epochs`, or stop once `patience` of them have failed to improve on the validation rows.
+def follow(solver: Optimiser, path: list[Penalties]) -> Run:
+    """Run an epoch with each of these penalties. The solver has been started with the first."""
+    run = Run(path)
+    for record in _run_epochs(solver, len(path), "training"):
+        run.trace.append(record)
+        if len(run.trace) < len(path):
+            solver.set_penalties(path[len(run.trace)])
+    return run
+
+
+def optimise(solver: Optimiser, steering: Steering, validation: Validation, on_best: Callable[[Run], None]) -> Run:
+    """Run the plan's epochs or, if it stops early, until the loss on the validation rows has ceased to fall.
 
     `on_best` is called whenever the epoch that has just ended becomes the run's chosen one.
     """
-    run = Run(penalties)
-    stale_epochs = 0
-    for record in _run_epochs(solver, epochs, "training"):
+    plan = validation.plan
+    run = Run()
+    path = []
+    last_progress = 0
+    for record in _run_epochs(solver, plan.most_epochs if plan.patience else plan.epochs, "training"):
         run.trace.append(record)
-        loss = np.inf
-        if validation:
-            record["validation"] = validation.score(validation.predict(solver.current()))
-            loss = validation.loss(record["validation"])
-        made_progress = loss < run.loss - _LEAST_PROGRESS * abs(loss)
-        stale_epochs = 0 if made_progress else stale_epochs + 1
-        if patience is None or loss < run.loss:
-            run.epochs, run.loss = len(run.trace), loss
-            if on_best:
-                on_best(run)
-        if patience is not None and stale_epochs >= patience:
+        path.append(steering.penalties)
+        record["validation"] = validation.score(validation.predict(solver.current()))
+        loss = validation.loss(record["validation"])
+        if loss < run.loss - _LEAST_PROGRESS * abs(loss):
+            last_progress = len(path)
+        if plan.patience is None or loss < run.loss:
+            run.path, run.loss = path.copy(), loss
+            on_best(run)
+        if not steering.after_epoch(solver, loss):
+            run.was_given_up = True
             break
+        if plan.patience and len(path) - last_progress >= max(plan.patience, _PATIENT_SHARE * last_progress):
+            break
+        solver.set_penalties(steering.penalties)
     return run

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
+from statistics import geometric_mean
+from typing import Any
 
 import numpy as np
 
 from recsys.storage.record import Contents, Record
+
+# The penalties that can be learned. The last is one multiple for all the columns of ratings but the user and the item.
+FACTORS = "factors"
+BIASES = "biases"
+CONTEXT = "context"
 
 # Groups of an entity's features, beside its side columns.
 HISTORY = "(history)"
@@ -34,6 +42,31 @@ class Penalties:
             return 1.0
         multiple = _HISTORY_MULTIPLE if group == HISTORY else _SIDE_MULTIPLE
         return multiple * self.side * self.groups.get(group, 1.0)
+
+    def scaled(self, name: str, multiple: float) -> Penalties:
+        """Return the penalties with that on the `FACTORS` or on the `BIASES` multiplied."""
+        changed: dict[str, Any] = {name: getattr(self, name) * multiple}
+        return replace(self, **changed)
+
+    def with_groups_scaled(self, names: Iterable[str], multiple: float) -> Penalties:
+        if multiple == 1:
+            return self
+        return replace(self, groups=self.groups | {name: self.groups.get(name, 1.0) * multiple for name in names})
+
+    @classmethod
+    def middle(cls, several: list[Penalties]) -> Penalties:
+        """Return the geometric mean of penalties that were learned from one start."""
+
+        def mean(values: list[float]) -> float:
+            return values[0] if len(set(values)) == 1 else geometric_mean(values)
+
+        names = dict.fromkeys(name for each in several for name in each.groups)
+        return replace(
+            several[0],
+            factors=mean([each.factors for each in several]),
+            biases=mean([each.biases for each in several]),
+            groups={name: mean([each.groups.get(name, 1.0) for each in several]) for name in names},
+        )
 
     def contents(self) -> Contents:
         return asdict(self)

@@ -7,7 +7,9 @@ from typing import NamedTuple, Protocol, runtime_checkable
 
 from recsys.encoding.rows import Layout
 from recsys.solvers.penalties import Penalties
+from recsys.solvers.state.adagrad import AdaGradState
 from recsys.solvers.state.link import Link
+from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.predictive import Predictive
 from recsys.solvers.state.terms import Terms
 
@@ -22,6 +24,22 @@ def chain_column(name: str, chain: int, chains: int) -> str:
 class LearningRates(NamedTuple):
     biases: float = 0.0
     pairs: float = 0.0
+
+
+class Band(NamedTuple):
+    """The correlations at which a penalty is left as it is; see `recsys.solvers.calibration`."""
+
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Adaptation:
+    """Which penalties are learned from validation rows, and from where."""
+
+    start: Penalties
+    bands: dict[str, Band]  # by the name of the penalty
+    context: list[str]  # the columns that share the penalty `CONTEXT`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,8 +63,8 @@ class Plan:
     chains: int = 1
 
     # SGD and ALS
-    penalties: Penalties | None = None  # where the search for penalties starts
-    search_steps: dict[str, float] = field(default_factory=dict)  # the penalties to search, and by what multiples
+    penalties: Penalties | None = None  # unless they are learned
+    adaptation: Adaptation | None = None
     patience: int | None = None  # epochs without progress before stopping; None for no early stopping
     most_epochs: int = 0  # when stopping early
     rates: LearningRates = field(default_factory=LearningRates)
@@ -63,6 +81,21 @@ class Solver(Protocol):
 
     def result(self) -> Predictive:
         """Return the model to keep if the run ends here."""
+
+
+class Optimiser(Solver, Protocol):
+    """A run of SGD or ALS."""
+
+    def set_penalties(self, penalties: Penalties) -> None:
+        """Go on from the present parameters with other penalties."""
+
+
+@runtime_checkable
+class Continuing(Optimiser, Protocol):
+    """A run of SGD or ALS that need not start from nothing."""
+
+    def carry_on(self, parameters: Parameters, adagrad: AdaGradState | None) -> None:
+        """Start from a fit of the same features to most of the same rows."""
 
 
 @runtime_checkable

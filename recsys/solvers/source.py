@@ -8,8 +8,9 @@ from functools import partial, reduce
 from typing import Protocol, TypeVar
 
 import numpy as np
+import pandas as pd
 
-from recsys.arrays import distinct, pair_keys
+from recsys.arrays import pair_keys
 from recsys.data import splits
 from recsys.data.duplicates import entry_hashes, observations
 from recsys.encoding.rows import Rows
@@ -24,6 +25,7 @@ from recsys.solvers.sweeps.local import LocalRows
 Result = TypeVar("Result")
 
 LEAST_TO_HOLD_OUT = 200  # rows; with fewer, none are held out
+AMPLE_HELD_OUT = 20_000
 
 _MOST_HELD_OUT = 100_000
 _STEADY_HELD_OUT = 3000  # enough rows for a steady choice
@@ -32,8 +34,16 @@ _LEAST_MAPPED_ROWS = 1 << 16
 
 
 def held_out_count(rows: int) -> float:
-    """Return a tenth of the rows; but up to a quarter of small data, where a tenth would be too noisy."""
-    return min(max(rows / 10, min(rows / 4, _STEADY_HELD_OUT)), _MOST_HELD_OUT)
+    """Return a tenth of the rows; but more of small data, where that would be too noisy, and less of large."""
+    if rows / 10 <= AMPLE_HELD_OUT:
+        return max(rows / 10, min(rows / 4, _STEADY_HELD_OUT))
+    return min(max(rows / 50, AMPLE_HELD_OUT), _MOST_HELD_OUT)
+
+
+def _of_lowest_hashes(units: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """Return a mask of about `count` rows at random, in which the rows of a unit stay together."""
+    hashes = pd.util.hash_array(units + np.random.default_rng(seed).integers(1 << 62))
+    return hashes <= np.partition(hashes, count - 1)[count - 1]
 
 
 class Source(Protocol):
@@ -66,11 +76,11 @@ class InMemory:
     pairs: np.ndarray | None = None  # (rows, 2) users and items, for rows that have them only as features
 
     def _units(self) -> np.ndarray:
-        """Return the number of what stays on one side with each row: its pair, or else its copies."""
+        """Return a number for what stays on one side with each row: its pair, or else its copies."""
         rows = self.rows
         pairs = rows.index if self.pairs is None else self.pairs
         if pairs.size:
-            return distinct(pair_keys(*pairs.T))[0]
+            return pair_keys(*pairs.T)
         return observations(entry_hashes(rows.entries), rows.y)
 
     def _held_out_mask(self, seed: int) -> np.ndarray:
@@ -80,7 +90,7 @@ class InMemory:
             latest = splits.latest(np.nan_to_num(self.seconds, nan=-np.inf), count)
             if count / 4 <= latest.sum() <= len(rows) / 2:  # ties in time can make them far too few or too many
                 return latest
-        return splits.leading(splits.shuffled_rank(self._units(), seed), count)
+        return _of_lowest_hashes(self._units(), int(count), seed)
 
     def hold_out(self, seed: int) -> tuple[Source, Rows] | None:
         if len(self.rows) < LEAST_TO_HOLD_OUT:

@@ -19,10 +19,11 @@ from recsys.io.names import SPELLINGS, find_column, plain
 from recsys.limits import MAX_FEATURES, MAX_FIELDS, MAX_RANK
 from recsys.models.factor import settings as shared
 from recsys.models.factor.model import FactorModel
-from recsys.models.factor.planning import OptimiserDefaults, check_chain, with_chain
+from recsys.models.factor.planning import OptimiserDefaults, Start, are_ratings, check_chain, with_chain
 from recsys.models.factor.problem import Problem
 from recsys.models.settings import setting
-from recsys.solvers.plan import LearningRates, Plan
+from recsys.solvers.penalties import CONTEXT, FACTORS
+from recsys.solvers.plan import Band, LearningRates, Plan
 from recsys.solvers.state.terms import FieldTerms, PairTerms, Terms
 
 STREAM_HASH_SIZE = 1 << 18
@@ -43,12 +44,15 @@ _FFM_DEFAULTS = OptimiserDefaults(
     epochs=5,
     reg=0.002,
     reg_bias=0.002,
-    search_step=3.0,
+    start=Start(factors=0.002),
+    bands={FACTORS: Band(0.01, 0.01), CONTEXT: Band(0.0, 0.04)},
     rates=LearningRates(biases=0.15, pairs=1.0),
     patience=4,
-    searches_biases=False,
 )
-_POLY2_DEFAULTS = replace(_FFM_DEFAULTS, search_step=4.0, rates=LearningRates(biases=0.15, pairs=0.7), patience=3)
+_POLY2_DEFAULTS = replace(_FFM_DEFAULTS, rates=LearningRates(biases=0.15, pairs=0.45), patience=3)
+# With the penalty that suits clicks, the pairs would learn a few ratings by heart.
+_FFM_DEFAULTS_FOR_RATINGS = replace(_FFM_DEFAULTS, start=Start(factors=0.1, per_entity=True))
+_POLY2_DEFAULTS_FOR_RATINGS = replace(_POLY2_DEFAULTS, start=Start(factors=0.06, per_entity=True))
 
 
 def _flat_encoding(model: FFM | Poly2, data: Dataset, is_streamed: bool) -> EncodingOptions:
@@ -178,7 +182,7 @@ class FFM(FactorModel):
             epochs = self.epochs or _SWEEPS + (self.burn_in or 0)
             plan = replace(plan, solver="mcmc")
             return with_chain(plan, epochs=epochs, burn_in=self.burn_in, draws=self.draws, chains=self.chains)
-        plan = self._optimised(plan, _FFM_DEFAULTS)
+        plan = self._optimised(plan, problem, _FFM_DEFAULTS_FOR_RATINGS if are_ratings(problem) else _FFM_DEFAULTS)
         return plan if self.linear else replace(plan, rates=plan.rates._replace(biases=0.0))
 
 
@@ -229,4 +233,4 @@ class Poly2(FactorModel):
         return PairTerms(buckets, signature=np.zeros(0, np.int64))
 
     def _complete(self, plan: Plan, problem: Problem) -> Plan:
-        return self._optimised(plan, _POLY2_DEFAULTS)
+        return self._optimised(plan, problem, _POLY2_DEFAULTS_FOR_RATINGS if are_ratings(problem) else _POLY2_DEFAULTS)

@@ -24,12 +24,13 @@ from recsys.models.factor.short_histories import find_short_histories
 from recsys.models.factor.state import FactorState
 from recsys.models.factor.time_effects import prepare_solver_with_time
 from recsys.models.training_data import IndexedRows, TrainingData
-from recsys.solvers.epochs import optimise
+from recsys.solvers.epochs import follow
+from recsys.solvers.fit import Fit
 from recsys.solvers.folding import fold_in
 from recsys.solvers.plan import Plan
 from recsys.solvers.state.adagrad import AdaGradState
 from recsys.solvers.state.parameters import Parameters
-from recsys.solvers.training import Fit, prepare_solver, train
+from recsys.solvers.training import prepare_solver, train
 from recsys.storage.record import all_finite
 
 _MODERATING_ROWS = 1000
@@ -134,7 +135,7 @@ def continued(
     solver = source.descents(plan)(penalties)
     solver.resume(state.parameters, state.adagrad, _new_places(state, training, encoder))
     earlier_loss = loss_on(source, solver.current(), plan)
-    fit = Fit.of(solver, optimise(solver, penalties, epochs))
+    fit = Fit.of(solver, follow(solver, [penalties] * epochs))
     require_progress(fit, plan, problem, source, earlier_loss)
     return _state_of(replace(fit, epochs=state.epochs + epochs), problem, plan.solver)
 

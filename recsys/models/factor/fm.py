@@ -10,11 +10,12 @@ from recsys.encoding.encoder import EncodingOptions
 from recsys.errors import InputError
 from recsys.models.factor import settings as shared
 from recsys.models.factor.model import FactorModel
-from recsys.models.factor.planning import OptimiserDefaults, check_chain, with_chain
+from recsys.models.factor.planning import OptimiserDefaults, Start, are_ratings, check_chain, with_chain
 from recsys.models.factor.problem import Problem
 from recsys.models.settings import setting
 from recsys.models.training_data import TrainingData
-from recsys.solvers.plan import LearningRates, Plan
+from recsys.solvers.penalties import BIASES, CONTEXT, FACTORS
+from recsys.solvers.plan import Band, LearningRates, Plan
 from recsys.solvers.state.terms import FactorTerms, Terms
 
 STREAM_HASH_SIZE = 1 << 20
@@ -22,16 +23,40 @@ _ROWS_FOR_FULL_RANK = 150_000  # with fewer, MCMC takes half the rank
 
 _DEFAULTS_FOR_RATINGS = {
     "sgd": OptimiserDefaults(
-        epochs=15, reg=0.1, reg_bias=0.05, search_step=1.5, rates=LearningRates(biases=0.06, pairs=0.2)
+        epochs=15,
+        reg=0.1,
+        reg_bias=0.05,
+        start=Start(factors=0.75, biases=8.0, per_entity=True),
+        bands={FACTORS: Band(-0.01, 0.02), BIASES: Band(-0.01, 0.1), CONTEXT: Band(0.0, 0.04)},
+        rates=LearningRates(biases=0.06, pairs=0.3),
+        patience=2,
     ),
-    "als": OptimiserDefaults(epochs=12, reg=12.0, reg_bias=8.0, search_step=1.5),
+    "als": OptimiserDefaults(
+        epochs=12,
+        reg=12.0,
+        reg_bias=8.0,
+        start=Start(factors=1.15, per_entity=True),
+        bands={FACTORS: Band(0.02, 0.06), BIASES: Band(0.02, 0.06), CONTEXT: Band(0.0, 0.04)},
+        patience=2,
+    ),
 }
-# Clicks and plain sparse rows vary far more than ratings in the penalty that suits them.
 _DEFAULTS_FOR_OTHERS = {
     "sgd": OptimiserDefaults(
-        epochs=5, reg=0.1, reg_bias=0.1, search_step=3.0, rates=LearningRates(biases=0.04, pairs=0.4), patience=4
+        epochs=5,
+        reg=0.1,
+        reg_bias=0.1,
+        start=Start(factors=0.05),
+        bands={FACTORS: Band(-0.03, -0.03), BIASES: Band(-0.02, 0.06)},
+        rates=LearningRates(biases=0.04, pairs=0.4),
+        patience=4,
     ),
-    "als": OptimiserDefaults(epochs=12, reg=20.0, reg_bias=20.0, search_step=2.5),
+    "als": OptimiserDefaults(
+        epochs=12,
+        reg=20.0,
+        reg_bias=20.0,
+        start=Start(factors=20.0),
+        bands={FACTORS: Band(0.02, 0.04), BIASES: Band(0.02, 0.04)},
+    ),
 }
 
 
@@ -45,8 +70,8 @@ def _factor_terms(model: MF | FM, problem: Problem) -> Terms:
 def _complete_plan(model: MF | FM, plan: Plan, problem: Problem) -> Plan:
     if model.solver == "mcmc":
         return with_chain(plan, epochs=model.epochs, burn_in=model.burn_in, draws=model.draws, chains=model.chains)
-    are_ratings = problem.layout.blocks and not problem.is_binary
-    return model._optimised(plan, (_DEFAULTS_FOR_RATINGS if are_ratings else _DEFAULTS_FOR_OTHERS)[model.solver])
+    defaults = _DEFAULTS_FOR_RATINGS if problem.layout.blocks and are_ratings(problem) else _DEFAULTS_FOR_OTHERS
+    return model._optimised(plan, problem, defaults[model.solver])
 
 
 def _check_sampling(model: MF | FM) -> None:

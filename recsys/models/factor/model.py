@@ -79,7 +79,7 @@ class FactorModel(FittedMachine):
             if isinstance(multiple, bool) or not isinstance(multiple, int | float) or not 0 <= multiple <= 1e9:
                 raise InputError(f"reg_groups[{group!r}] must be a number from 0, not {multiple!r}")
 
-    def _optimised(self, plan: Plan, defaults: planning.OptimiserDefaults) -> Plan:
+    def _optimised(self, plan: Plan, problem: Problem, defaults: planning.OptimiserDefaults) -> Plan:
         plan = planning.with_penalties(
             plan,
             defaults,
@@ -88,6 +88,8 @@ class FactorModel(FittedMachine):
             reg_intercept=self.reg_intercept,
             reg_groups=self.reg_groups or {},
         )
+        if self.reg is None:
+            plan = planning.with_adaptation(plan, defaults, problem, learns_biases=self.reg_bias is None)
         return planning.with_schedule(
             plan, defaults, epochs=self.epochs, early_stopping=self.early_stopping, learning_rate=self.learning_rate
         )
@@ -202,7 +204,7 @@ class FactorModel(FittedMachine):
                 )
             else:
                 problem = self._problem_in_memory(training_rows(data, y, sample_weight, users, items), is_whole=False)
-                plan = replace(self._plan(problem), epochs=epochs, patience=None, search_steps={})
+                plan = replace(self._plan(problem), epochs=epochs, patience=None, adaptation=None)
                 state = fitting.trained(problem, plan)
         return self._adopt(state.training, state)
 

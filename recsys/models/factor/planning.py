@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
+from recsys.data.schema import ROLES
 from recsys.encoding.rows import Layout
 from recsys.errors import InputError, unknown
 from recsys.limits import MAX_DRAWS, MAX_FEATURES, require_memory
 from recsys.models.factor.problem import Problem
 from recsys.solvers import convergence
-from recsys.solvers.penalties import HISTORY, Penalties
-from recsys.solvers.plan import LearningRates, Plan
+from recsys.solvers.penalties import BIASES, CONTEXT, FACTORS, HISTORY, Penalties
+from recsys.solvers.plan import Adaptation, Band, LearningRates, Plan
 from recsys.solvers.sgd.schedule import shard_count
 from recsys.solvers.state.terms import FactorTerms
 from recsys.solvers.sweeps.draws import bytes_per_slot
@@ -22,24 +24,56 @@ DRAW_BUDGET = 40e6  # bytes for the draws of all the chains, unless the fewest n
 FEWEST_DRAWS = 16
 MOST_DRAWS = 200  # of each chain
 
-_SECONDARY_STEP = 4.0  # by which the search multiplies the penalties on biases and on side features
+_AROUND_PRIOR_MEANS = 1.4  # multiplies the starting penalty where side features or history explain part of a vector
 _SWEEP_COPIES = 5  # of the parameters, that ALS and MCMC hold for priors and results
 _SCALARS_PER_SLOT = 6  # beside its vector: the bias, and a solver's own state
 _WORKING_SCALARS = {"sgd": 8, "als": 40, "mcmc": 40}  # for each feature, of counts, penalties and their temporaries
 _STARTING_COPIES = 2  # of an FM's vectors, while SGD draws them
 
 
+class Start(NamedTuple):
+    """Where the penalties start to be learned."""
+
+    factors: float
+    biases: float | None = None  # None for the default
+    per_entity: bool = False  # whether they are for ratings, and scale with a typical entity's rows; see `_start`
+
+
 @dataclass(frozen=True, kw_only=True)
 class OptimiserDefaults:
-    """Where SGD or ALS starts, for settings that the caller leaves open."""
+    """What SGD or ALS does about the settings that the caller leaves open."""
 
     epochs: int  # when not stopping early
-    reg: float  # where the search starts
+    reg: float  # when not learning it
     reg_bias: float
-    search_step: float  # by which the search multiplies `reg`
+    bands: dict[str, Band]  # of the penalties that are learned
+    start: Start
     rates: LearningRates = LearningRates()  # noqa: RUF009
     patience: int = 3
-    searches_biases: bool = True
+
+
+def are_ratings(problem: Problem) -> bool:
+    """Return whether the rows are ratings by users of items."""
+    layout = problem.layout
+    has_ids = bool(layout.blocks) or all(role in layout.groups for role in ROLES)
+    return has_ids and not problem.is_binary
+
+
+def _start(start: Start, problem: Problem, plan: Plan) -> Start:
+    """Return the starting penalties in the solver's own units.
+
+    Factors stop fitting noise at a penalty near the noise's largest singular value, which grows as the root of an
+    entity's rows. The best penalty on a bias does not grow. SGD divides both among the entity's rows.
+    """
+    if not start.per_entity:
+        return start
+    layout = problem.layout
+    users, items = map(len, layout.blocks) if layout.blocks else (layout.groups[role] for role in ROLES)
+    typical_rows = problem.rows / max(users * items, 1) ** 0.5
+    share = 1 / typical_rows if plan.solver == "sgd" else 1.0
+    has_prior_means = plan.history or any(block.groups for block in layout.blocks)
+    factors = start.factors * typical_rows**0.5 * (_AROUND_PRIOR_MEANS if has_prior_means else 1.0)
+    return Start(share * factors, start.biases and share * start.biases)
 
 
 def _group_multiples(layout: Layout, given: Mapping[str, float]) -> dict[str, float]:
@@ -60,7 +94,7 @@ def with_penalties(
     reg_intercept: float,
     reg_groups: Mapping[str, float],
 ) -> Plan:
-    """Return the plan with its penalties. Unless `reg` is given, they are only where a search starts."""
+    """Return the plan with the penalties that are given, and the defaults of the others."""
     on_factors = defaults.reg if reg is None else reg
     on_biases = on_factors * defaults.reg_bias / defaults.reg if reg_bias is None else reg_bias
     penalties = Penalties(
@@ -69,14 +103,22 @@ def with_penalties(
         intercept=float(reg_intercept),
         groups=_group_multiples(plan.layout, reg_groups),
     )
-    steps = {}
-    if plan.terms.width or plan.terms.extra_slots:
-        steps["factors"] = defaults.search_step
-    if reg_bias is None and defaults.searches_biases:
-        steps["biases"] = _SECONDARY_STEP
-    if plan.history or any(block.groups for block in plan.layout.blocks):
-        steps["side"] = _SECONDARY_STEP
-    return replace(plan, penalties=penalties, search_steps=steps if reg is None else {})
+    return replace(plan, penalties=penalties)
+
+
+def with_adaptation(plan: Plan, defaults: OptimiserDefaults, problem: Problem, *, learns_biases: bool) -> Plan:
+    """Return the plan of a fit that learns its penalties."""
+    assert plan.penalties is not None
+    factors, biases, _ = _start(defaults.start, problem, plan)
+    start = replace(plan.penalties, factors=factors)
+    if biases and learns_biases:
+        start = replace(start, biases=biases)
+    # No one penalty can hold down many useless columns of ratings and leave the ids free.
+    others = [name for name in plan.layout.groups if name not in ROLES and name not in start.groups]
+    context = others if are_ratings(problem) else []
+    applies = {FACTORS: plan.terms.width or plan.terms.extra_slots, BIASES: learns_biases, CONTEXT: context}
+    bands = {name: band for name, band in defaults.bands.items() if applies[name]}
+    return replace(plan, adaptation=Adaptation(start=start, bands=bands, context=context) if bands else None)
 
 
 def with_schedule(

@@ -12,12 +12,13 @@ from recsys.errors import InputError
 from recsys.measures import log_loss, rmse
 from recsys.models.factor.problem import Problem
 from recsys.solvers.epochs import Validation
+from recsys.solvers.fit import Fit
 from recsys.solvers.plan import Plan
 from recsys.solvers.source import Source, total
 from recsys.solvers.state.link import Link
 from recsys.solvers.state.predictive import Predictive, predict_mean
 from recsys.solvers.state.tails import Caps
-from recsys.solvers.training import Fit, train
+from recsys.solvers.training import train
 
 _TRIAL_SWEEPS = 40
 _CLEAR_GAIN = 0.1  # a few rows decide a heavy-tailed error, so a smaller share of it may be chance

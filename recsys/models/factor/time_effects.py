@@ -21,7 +21,7 @@ from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.predictive import Predictive
 from recsys.solvers.state.sessions import SessionEffects
 from recsys.solvers.sweeps.branching import branch_without_sessions
-from recsys.solvers.sweeps.chain import ArrangedRows
+from recsys.solvers.sweeps.chain import ArrangedRows, Sweeps
 from recsys.solvers.sweeps.draws import Sampler
 from recsys.solvers.training import StartSolver, start_sweeps
 from recsys.storage.record import Record
@@ -59,14 +59,18 @@ class WithTimeEffects:
 
 @dataclass(frozen=True)
 class _SideBySide:
-    """A `Solver` that runs both models in step, so that validation rows judge them together."""
+    """An `Optimiser` that runs both models in step, so that validation rows judge them together."""
 
-    plain: Solver
-    timed: Solver
+    plain: Sweeps
+    timed: Sweeps
 
     def epoch(self) -> EpochRecord:
         self.plain.epoch()
         return self.timed.epoch()
+
+    def set_penalties(self, penalties: Penalties) -> None:
+        self.plain.set_penalties(penalties)
+        self.timed.set_penalties(penalties)
 
     def current(self) -> WithTimeEffects:
         return WithTimeEffects(self.plain.current().members[""], self.timed.current().members[""])
@@ -130,7 +134,7 @@ def prepare_solver_with_time(source: Source, plan: Plan) -> StartSolver:
             return start_sweeps(rows, plan, penalties)
         if plan.solver == "mcmc":
             return _Branching(rows, plan)
-        return _SideBySide(start_sweeps(rows, plan, penalties), start_sweeps(rows, plan, penalties, sessions=True))
+        return _SideBySide(rows.chain(plan, penalties, sessions=False), rows.chain(plan, penalties, sessions=True))
 
     return start
 

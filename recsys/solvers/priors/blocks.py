@@ -92,10 +92,11 @@ class BlockPrior:
         for regression in self.regressions:
             regression.rescale(factors)
 
-    def start_from(self, w: Array, V: Array) -> None:
-        """Take these effects of the side features as the regressions' starting point."""
+    def start_from(self, earlier: BlockParameters) -> None:
+        """Take an earlier fit's effects of the side features as the regressions' starting point."""
+        effects = pack(earlier.effects.w[0, :-1], earlier.effects.V[0, :-1])
         for regression in self.regressions:
-            regression.effect[: len(w)] = pack(w, V)
+            regression.effect[: len(effects)] = effects
             regression.mean[:] = regression.side.sums(regression.effect)
 
     def fill_cold(self, w: Array, V: Array) -> None:

@@ -7,7 +7,7 @@ copies are merged after each round. So one seed and one thread count give one re
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ import numpy as np
 from recsys.kernels.jit import LANES, Array, aligned
 from recsys.kernels.steps import V_DECAY, V_SUM, W_DECAY, W_SUM, Step
 from recsys.parallel import run
-from recsys.solvers.penalties import Penalties, strength
+from recsys.solvers.penalties import BIASES, FACTORS, Penalties, strength
 from recsys.solvers.plan import EpochRecord, LearningRates, Plan
 from recsys.solvers.priors.blocks import BlockPrior, update_block_priors
 from recsys.solvers.priors.precision import GroupPrecision
@@ -25,6 +25,10 @@ from recsys.solvers.sgd.schedule import Feed, Schedule
 from recsys.solvers.state.adagrad import AdaGradState
 from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.terms import Terms
+
+# Multiplies the starting vectors of users and items, for ratings. From a smaller start, the strong directions are
+# learned well before the weak ones, so stopping early keeps more of the signal and less of the noise.
+_SMALL_START = 0.3
 
 
 class PriorMeans(NamedTuple):
@@ -61,7 +65,7 @@ class Stepper:
 
 
 class Descent:
-    """A `Solver`. Its slots are the features', then any that the terms add, then the intercept's."""
+    """An `Optimiser`. Its slots are the features', then any that the terms add, then the intercept's."""
 
     def __init__(self, plan: Plan, feed: Feed, penalties: Penalties) -> None:
         self.plan = plan
@@ -82,64 +86,86 @@ class Descent:
         vectors = self.copies.V[: self.features]
         vectors[:] = self.plan.terms.initial(self.features, totals.squares / totals.rows, self.rng)
         vectors[totals.counts == 0] = 0
+        if self.plan.link.kind != "binary":
+            vectors[: self.copies.shared] *= _SMALL_START
         if self.plan.link.kind == "binary" and self.plan.rates.biases:
             click_rate = (totals.target + 0.5) / (totals.weight + 1)
             self.copies.w[self.intercept] = np.log(click_rate / (1 - click_rate))
 
-    def resume(self, parameters: Parameters, adagrad: AdaGradState, places: Array) -> None:
-        """Continue an earlier fit, whose slots and intercept now stand at `places`."""
+    def carry_on(self, parameters: Parameters, adagrad: AdaGradState | None, places: Array | None = None) -> None:
+        """Start from an earlier fit, whose slots and intercept now stand at `places`, or else where they stood."""
+        assert adagrad is not None
+        if places is None:
+            places = np.arange(self.intercept + 1)
         table = parameters.consolidated()
         self.copies.w[places] = np.append(table.w[0], parameters.w0)
         self.copies.V[places[:-1]] = table.V[0]
         self.copies.state[places, W_SUM] = adagrad.sums[:, 0]
         self.copies.state[places, V_SUM] = adagrad.sums[:, 1]
+        self.copies.broadcast()
+        for prior, block in zip(self.priors, parameters.blocks, strict=True):
+            prior.start_from(block)
+
+    def resume(self, parameters: Parameters, adagrad: AdaGradState, places: Array) -> None:
+        """Carry on from a fit of other rows, which go on counting towards the penalties."""
         self.counts[places] += adagrad.counts
         self._apply_penalties()
-        for prior, block in zip(self.priors, parameters.blocks, strict=True):
-            prior.start_from(block.effects.w[0, :-1], block.effects.V[0, :-1])
+        self.carry_on(parameters, adagrad, places)
 
     def _apply_penalties(self) -> None:
-        """Set each slot's weight decays and the blocks' priors, from the present counts of rows."""
+        """Make the blocks' priors and set the weight decays, from the present counts of rows."""
+        self.priors = [self._block_prior(b) for b in range(len(self.plan.layout.blocks))]
+        self._count_multiples = self._decay_multiples()
+        self._set_decays()
+
+    def set_penalties(self, penalties: Penalties) -> None:
+        if penalties == self.penalties:
+            return
+        self.penalties = penalties
+        for prior in self.priors:
+            prior.fix(self._over_all_rows(prior.typical_weight))
+        self._set_decays()
+
+    def _set_decays(self) -> None:
+        layout = self.plan.layout
         penalties = self.penalties
+        names = [*(block.name for block in layout.blocks), *layout.groups]
+        sizes = [*map(len, layout.blocks), *layout.groups.values()]
+        multiples = self._count_multiples * np.repeat([penalties.groups.get(name, 1.0) for name in names], sizes)
         state = self.copies.state
-        multiples = self._decay_multiples()
-        state[: self.intercept, W_DECAY] = multiples * penalties.biases
-        state[: self.intercept, V_DECAY] = multiples * penalties.factors
+        state[: self.features, W_DECAY] = multiples * penalties.biases
+        state[: self.features, V_DECAY] = multiples * penalties.factors
         state[self.features : self.intercept, W_DECAY] = penalties.factors  # these weights stand for pairs
         state[self.intercept, W_DECAY] = penalties.intercept
         self.copies.broadcast()
-        self.priors = [self._block_prior(b) for b in range(len(self.plan.layout.blocks))]
 
     def _decay_multiples(self) -> Array:
-        """Return each slot's decay at one step, as a multiple of the penalty.
+        """Return each feature's decay at one step, as a multiple of the penalty.
 
         A feature's penalty is divided among its rows. One with the typical number decays by exactly the penalty.
         """
-        layout = self.plan.layout
-        names = [*(block.name for block in layout.blocks), *layout.groups]
-        sizes = [*map(len, layout.blocks), *layout.groups.values()]
-        multiples = np.ones(self.intercept, np.float32)
-        multiples[: self.features] = np.repeat([self.penalties.groups.get(name, 1.0) for name in names], sizes)
-        for start, stop in pairwise(layout.starts):
+        multiples = np.ones(self.features, np.float32)
+        for start, stop in pairwise(self.plan.layout.starts):
             counts = self.counts[start:stop]
             positive = counts[counts > 0]
             if positive.size:
                 multiples[start:stop] *= strength(counts) * positive.mean() / np.maximum(counts, positive.min())
         return multiples
 
+    def _over_all_rows(self, rows: float) -> Penalties:
+        """Return what the decays of single steps come to, for an entity with this many rows."""
+        return self.penalties.scaled(FACTORS, rows).scaled(BIASES, rows)
+
     def _block_prior(self, b: int) -> BlockPrior:
         layout = self.plan.layout
-        penalties = self.penalties
         counts = self.counts[layout.starts[b] : layout.starts[b + 1]]
-        typical = counts.sum() / np.count_nonzero(counts)
-        over_all_rows = replace(penalties, factors=typical * penalties.factors, biases=typical * penalties.biases)
         return BlockPrior(
             layout.blocks[b],
             start=layout.starts[b],
             weight=counts,
             history=self.feed.histories[b],
             precision=GroupPrecision(self.plan.terms.rank),
-            penalties=over_all_rows,
+            penalties=self._over_all_rows(counts.sum() / np.count_nonzero(counts)),
         )
 
     def _prior_means(self) -> PriorMeans:

@@ -23,10 +23,11 @@ from recsys.solvers.priors.columns import History
 from recsys.solvers.priors.fields import FieldPrior
 from recsys.solvers.priors.precision import BIAS_VARIANCE, GroupPrecision
 from recsys.solvers.rng import key, normals
+from recsys.solvers.state.adagrad import AdaGradState
 from recsys.solvers.state.link import Link
 from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.terms import FactorTerms, with_vectors
-from recsys.solvers.sweeps.feature_sets import TO_THE_MEAN, Move
+from recsys.solvers.sweeps.feature_sets import Move
 from recsys.solvers.sweeps.likelihoods import LIKELIHOODS, LinkStep
 from recsys.solvers.sweeps.pace import OVER_RELAXATION, is_dense, over_relaxation
 from recsys.solvers.sweeps.partition import ChainState, Partition
@@ -36,6 +37,7 @@ from recsys.solvers.sweeps.row_effects import RowEffects
 Result = TypeVar("Result")
 
 _EFFECTS_OVER_RELAXATION = -0.95  # of the side features and the history
+_ALS_OVER_RELAXATION = -0.5  # ALS likewise steps past each optimum, which lowers the objective all the same
 _PLAIN_SWEEPS = 4  # come first: far from the posterior, the bolder moves would overshoot
 _RESCALING_INTERVAL = 2  # sweeps; the move scores the rows twice
 # After the burn-in, what is costly to draw and slow to matter waits for its turn. The intervals are in sweeps.
@@ -146,6 +148,21 @@ class Sweeps:
         if self.field_prior is None:
             return [*self.block_priors]
         return [*self.block_priors, self.field_prior]
+
+    def carry_on(self, parameters: Parameters, adagrad: AdaGradState | None) -> None:
+        """Start from an earlier fit of the same features, under ALS."""
+        self.w0 = float(parameters.w0[0])
+        self.w[:] = parameters.table.w[0]
+        self.V[:] = parameters.table.V[0]
+        for prior, block in zip(self.block_priors, parameters.blocks, strict=True):
+            prior.start_from(block)
+        self._update_priors()
+
+    def set_penalties(self, penalties: Penalties) -> None:
+        """Go on with other penalties, under ALS."""
+        self.penalties = penalties
+        for prior in self.priors:
+            prior.fix(penalties)
 
     # Where the work runs
 
@@ -264,7 +281,7 @@ class Sweeps:
 
     def _move(self, prior: BlockPrior | FieldPrior) -> Move:
         if self.rng is None:
-            return TO_THE_MEAN
+            return Move(correlation=_ALS_OVER_RELAXATION if self.epochs >= _PLAIN_SWEEPS else 0.0)
         if self.epochs < _PLAIN_SWEEPS:
             correlation = 0.0
         elif isinstance(prior, BlockPrior):

@@ -1,0 +1,103 @@
+"""Learning the penalties of SGD and ALS inside a run, from the calibration of its validation rows.
+
+As in Rendle's (2012) adaptive regularisation, the penalties take a step against the validation loss between the
+parameters' own steps. Here they do so after each epoch, so one rule serves every model and solver.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from recsys.solvers.calibration import Calibration
+from recsys.solvers.epochs import Validation
+from recsys.solvers.penalties import BIASES, CONTEXT, FACTORS, Penalties
+from recsys.solvers.plan import Adaptation, Optimiser
+
+# The change of a penalty's logarithm, for each unit by which its correlation misses the band.
+# Context is often of no use at all, and then its penalty has far to go.
+_GAINS = {FACTORS: 4.0, BIASES: 4.0, CONTEXT: 20.0}
+_LONGEST_STEP = math.log(2)
+
+# Noise that has been learned is slow to fade, so it is quicker to start again with a higher penalty.
+# That is done at a correlation below the first, or once a penalty has risen by the second to no avail.
+_OVERFITTED = -0.09
+_VAIN_RISE = math.log(3)
+_RESTART_STEPS = (math.log(4), math.log(30))  # the shortest and the longest
+_MOST_RESTARTS = 4
+
+
+@dataclass
+class Fixed:
+    """A `Steering` that keeps to the penalties that were given."""
+
+    penalties: Penalties
+
+    def after_epoch(self, solver: Optimiser, loss: float) -> bool:
+        return True
+
+
+class Adaptive:
+    """A `Steering` that moves each penalty until its correlation lies within its band. It serves all of a fit's runs."""
+
+    def __init__(self, adaptation: Adaptation, validation: Validation) -> None:
+        self.adaptation = adaptation
+        self.penalties = adaptation.start
+        self._calibration = Calibration(validation.rows, validation.plan.layout, adaptation.context)
+        self._is_binary = validation.plan.link.kind == "binary"
+        self._restarts = 0
+        self._losses: list[float] = []  # of this run
+        self._rises = dict.fromkeys(adaptation.bands, 0.0)  # of each penalty's logarithm, since the best epoch
+
+    def _move(self, name: str, step: float) -> None:
+        """Add `step` to a penalty's logarithm."""
+        if name == CONTEXT:
+            self.penalties = self.penalties.with_groups_scaled(self.adaptation.context, math.exp(step))
+        else:
+            self.penalties = self.penalties.scaled(name, math.exp(step))
+        self._rises[name] += step
+
+    def _has_stalled(self, correlation: float) -> bool:
+        """Return whether the last epoch gained less than would stretching a part that has this correlation.
+
+        Until then, the part may be too small only because it is still being learned.
+        """
+        if len(self._losses) < 2:
+            return False
+        before, now = self._losses[-2:]
+        gain_of_stretching = correlation**2 / 2 * (1 if self._is_binary else now)
+        return before - now < gain_of_stretching
+
+    def _step(self, name: str, correlation: float) -> float:
+        """Return the change of a penalty's logarithm."""
+        low, high = self.adaptation.bands[name]
+        low -= self._calibration.standard_error
+        if correlation < low:
+            return min(_GAINS[name] * (low - correlation), _LONGEST_STEP)
+        if correlation > high and self._has_stalled(correlation):
+            return -min(_GAINS[name] * (correlation - high), _LONGEST_STEP)
+        return 0.0
+
+    def _should_restart(self, lowest_correlation: float) -> bool:
+        is_overfitted = lowest_correlation < _OVERFITTED - self._calibration.standard_error
+        has_risen_in_vain = max(self._rises.values()) > _VAIN_RISE
+        return (is_overfitted or has_risen_in_vain) and self._restarts < _MOST_RESTARTS
+
+    def after_epoch(self, solver: Optimiser, loss: float) -> bool:
+        if loss < min(self._losses, default=math.inf):
+            self._rises = dict.fromkeys(self._rises, 0.0)
+        self._losses.append(loss)
+        found = self._calibration.correlations(solver.current().members[""])
+        correlations = {name: found[name] for name in self.adaptation.bands}
+
+        worst = min(correlations, key=correlations.__getitem__)
+        if self._should_restart(correlations[worst]):
+            self._move(worst, float(np.clip(-_GAINS[worst] * correlations[worst], *_RESTART_STEPS)))
+            self._restarts += 1
+            self._losses = []
+            return False
+        for name, correlation in correlations.items():
+            self._move(name, self._step(name, correlation))
+        return True
