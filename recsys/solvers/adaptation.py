@@ -20,13 +20,19 @@ from recsys.solvers.plan import Adaptation, Optimiser
 # Context is often of no use at all, and then its penalty has far to go.
 _GAINS = {FACTORS: 4.0, BIASES: 4.0, CONTEXT: 20.0}
 _LONGEST_STEP = math.log(2)
+_FARTHEST = math.log(1e4)  # from the start; by then a penalty has muted its part, or left it free
 
 # Noise that has been learned is slow to fade, so it is quicker to start again with a higher penalty.
 # That is done at a correlation below the first, or once a penalty has risen by the second to no avail.
-_OVERFITTED = -0.09
+_OVERFITTED = {FACTORS: -0.09, BIASES: -0.09, CONTEXT: -0.03}
 _VAIN_RISE = math.log(3)
-_RESTART_STEPS = (math.log(4), math.log(30))  # the shortest and the longest
+_RESTART_STEPS = (math.log(4), math.log(100))  # the shortest and the longest
 _MOST_RESTARTS = 4
+
+
+def _restart_step(name: str, correlation: float) -> float:
+    shortest, longest = _RESTART_STEPS
+    return longest if name == CONTEXT else min(max(-_GAINS[name] * correlation, shortest), longest)
 
 
 @dataclass
@@ -40,7 +46,7 @@ class Fixed:
 
 
 class Adaptive:
-    """A `Steering` that moves each penalty until its correlation lies within its band. It serves all of a fit's runs."""
+    """A `Steering` for all of a fit's runs, which moves each penalty until its correlation lies within its band."""
 
     def __init__(self, adaptation: Adaptation, validation: Validation) -> None:
         self.adaptation = adaptation
@@ -49,14 +55,17 @@ class Adaptive:
         self._is_binary = validation.plan.link.kind == "binary"
         self._restarts = 0
         self._losses: list[float] = []  # of this run
+        self._moved = dict.fromkeys(adaptation.bands, 0.0)  # each penalty's logarithm, since the start
         self._rises = dict.fromkeys(adaptation.bands, 0.0)  # of each penalty's logarithm, since the best epoch
 
     def _move(self, name: str, step: float) -> None:
         """Add `step` to a penalty's logarithm."""
+        step = float(np.clip(step, -_FARTHEST - self._moved[name], _FARTHEST - self._moved[name]))
         if name == CONTEXT:
             self.penalties = self.penalties.with_groups_scaled(self.adaptation.context, math.exp(step))
         else:
             self.penalties = self.penalties.scaled(name, math.exp(step))
+        self._moved[name] += step
         self._rises[name] += step
 
     def _has_stalled(self, correlation: float) -> bool:
@@ -80,8 +89,8 @@ class Adaptive:
             return -min(_GAINS[name] * (correlation - high), _LONGEST_STEP)
         return 0.0
 
-    def _should_restart(self, lowest_correlation: float) -> bool:
-        is_overfitted = lowest_correlation < _OVERFITTED - self._calibration.standard_error
+    def _should_restart(self, name: str, correlation: float) -> bool:
+        is_overfitted = correlation < _OVERFITTED[name] - self._calibration.standard_error
         has_risen_in_vain = max(self._rises.values()) > _VAIN_RISE
         return (is_overfitted or has_risen_in_vain) and self._restarts < _MOST_RESTARTS
 
@@ -92,9 +101,9 @@ class Adaptive:
         found = self._calibration.correlations(solver.current().members[""])
         correlations = {name: found[name] for name in self.adaptation.bands}
 
-        worst = min(correlations, key=correlations.__getitem__)
-        if self._should_restart(correlations[worst]):
-            self._move(worst, float(np.clip(-_GAINS[worst] * correlations[worst], *_RESTART_STEPS)))
+        worst = min(correlations, key=lambda name: correlations[name] - _OVERFITTED[name])
+        if self._should_restart(worst, correlations[worst]):
+            self._move(worst, _restart_step(worst, correlations[worst]))
             self._restarts += 1
             self._losses = []
             return False

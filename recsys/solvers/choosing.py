@@ -13,7 +13,7 @@ from recsys.solvers.epochs import Run, Validation, optimise
 from recsys.solvers.fit import Fit
 from recsys.solvers.penalties import Penalties
 from recsys.solvers.plan import Continuing, Optimiser, Plan
-from recsys.solvers.source import AMPLE_HELD_OUT, Source
+from recsys.solvers.source import Source
 
 StartOptimiser = Callable[[Penalties], Optimiser]
 IsWorthKeeping = Callable[[Optimiser, Run], bool]
@@ -77,9 +77,8 @@ def _middle(runs: list[Run]) -> Run:
 def _can_go_on(validation: Validation, solver: Optimiser, run: Run) -> bool:
     """Return whether a few more epochs on all the rows would do as well as repeating the run on them."""
     plan = validation.plan
-    is_large = len(validation.rows) >= 0.9 * AMPLE_HELD_OUT  # the count is not exact
     is_long = bool(plan.patience) and run.epochs >= _FEWEST_EPOCHS_TO_KEEP
-    return is_large and is_long and isinstance(solver, Continuing) and not plan.history
+    return validation.is_ample and is_long and isinstance(solver, Continuing) and not plan.history
 
 
 def choose(source: Source, plan: Plan, prepare: Callable[[Source, Plan], StartOptimiser]) -> Choice:

@@ -16,12 +16,14 @@ from recsys.measures import auc, log_loss, rmse
 from recsys.progress import track
 from recsys.solvers.penalties import Penalties
 from recsys.solvers.plan import EpochRecord, Optimiser, Plan, Sampling, Solver
+from recsys.solvers.source import AMPLE_HELD_OUT
 from recsys.solvers.state.predictive import Predictive, predict_mean
 
 Trace = list[EpochRecord]
 
 _MEASURES = {"rmse": rmse, "logloss": log_loss, "auc": auc}
-_LEAST_PROGRESS = 1e-4  # an epoch that lowers the validation loss by a smaller share counts against the patience
+_LEAST_PROGRESS = 1e-4
+_LEAST_PROGRESS_OF_LARGE_DATA = 3e-4  # whose epochs cost more
 _PATIENT_SHARE = 0.2  # of the epochs so far; slow progress takes longer to show through the noise of SGD
 
 
@@ -31,6 +33,23 @@ class Validation:
 
     rows: Rows
     plan: Plan
+
+    @property
+    def is_ample(self) -> bool:
+        """Whether there are as many rows as large data holds out, give or take chance."""
+        return len(self.rows) >= 0.9 * AMPLE_HELD_OUT
+
+    @property
+    def least_progress(self) -> float:
+        """The share by which an epoch must lower the loss to count as progress."""
+        return _LEAST_PROGRESS_OF_LARGE_DATA if self.is_ample else _LEAST_PROGRESS
+
+    def has_waited_enough(self, epoch: int, last_progress: int) -> bool:
+        """Return whether a run should stop early after this epoch. Ample rows show sooner that progress has ended."""
+        if self.plan.patience is None:
+            return False
+        patience = self.plan.patience - 1 if self.is_ample else self.plan.patience
+        return epoch - last_progress >= max(patience, _PATIENT_SHARE * last_progress)
 
     def predict(self, model: Predictive) -> np.ndarray:
         return predict_mean(model, self.rows, self.plan.threads)
@@ -125,7 +144,7 @@ def optimise(solver: Optimiser, steering: Steering, validation: Validation, on_b
         path.append(steering.penalties)
         record["validation"] = validation.score(validation.predict(solver.current()))
         loss = validation.loss(record["validation"])
-        if loss < run.loss - _LEAST_PROGRESS * abs(loss):
+        if loss < run.loss - validation.least_progress * abs(loss):
             last_progress = len(path)
         if plan.patience is None or loss < run.loss:
             run.path, run.loss = path.copy(), loss
@@ -133,7 +152,7 @@ def optimise(solver: Optimiser, steering: Steering, validation: Validation, on_b
         if not steering.after_epoch(solver, loss):
             run.was_given_up = True
             break
-        if plan.patience and len(path) - last_progress >= max(plan.patience, _PATIENT_SHARE * last_progress):
+        if validation.has_waited_enough(len(path), last_progress):
             break
         solver.set_penalties(steering.penalties)
     return run

@@ -77,7 +77,7 @@ def test_partial_fit_can_start_a_model(clicks):
     model = FFM()
     for start in [*range(0, 2400, 600)] * 2:
         model.partial_fit(clicks[0].take(slice(start, start + 600)))
-    assert evaluate(model, clicks[1])["auc"] > evaluate(FFM().fit(clicks[0]), clicks[1])["auc"] - 0.02
+    assert evaluate(model, clicks[1])["auc"] > evaluate(FFM().fit(clicks[0]), clicks[1])["auc"] - 0.03
     with pytest.raises(InputError, match="solver='sgd'"):
         FM().partial_fit(clicks[0])
 

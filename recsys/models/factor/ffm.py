@@ -49,10 +49,12 @@ _FFM_DEFAULTS = OptimiserDefaults(
     rates=LearningRates(biases=0.15, pairs=1.0),
     patience=4,
 )
-_POLY2_DEFAULTS = replace(_FFM_DEFAULTS, rates=LearningRates(biases=0.15, pairs=0.45), patience=3)
+_POLY2_DEFAULTS = replace(_FFM_DEFAULTS, rates=LearningRates(biases=0.15, pairs=0.7), patience=3)
 # With the penalty that suits clicks, the pairs would learn a few ratings by heart.
 _FFM_DEFAULTS_FOR_RATINGS = replace(_FFM_DEFAULTS, start=Start(factors=0.1, per_entity=True))
-_POLY2_DEFAULTS_FOR_RATINGS = replace(_POLY2_DEFAULTS, start=Start(factors=0.06, per_entity=True))
+_POLY2_DEFAULTS_FOR_RATINGS = replace(
+    _POLY2_DEFAULTS, start=Start(factors=0.06, per_entity=True), rates=LearningRates(biases=0.15, pairs=0.35)
+)
 
 
 def _flat_encoding(model: FFM | Poly2, data: Dataset, is_streamed: bool) -> EncodingOptions:
@@ -181,7 +183,9 @@ class FFM(FactorModel):
                 raise InputError("FFM on a cluster needs solver='sgd'")
             epochs = self.epochs or _SWEEPS + (self.burn_in or 0)
             plan = replace(plan, solver="mcmc")
-            return with_chain(plan, epochs=epochs, burn_in=self.burn_in, draws=self.draws, chains=self.chains)
+            return with_chain(
+                plan, rows=problem.rows, epochs=epochs, burn_in=self.burn_in, draws=self.draws, chains=self.chains
+            )
         plan = self._optimised(plan, problem, _FFM_DEFAULTS_FOR_RATINGS if are_ratings(problem) else _FFM_DEFAULTS)
         return plan if self.linear else replace(plan, rates=plan.rates._replace(biases=0.0))
 

@@ -29,15 +29,13 @@ _DEFAULTS_FOR_RATINGS = {
         start=Start(factors=0.75, biases=8.0, per_entity=True),
         bands={FACTORS: Band(-0.01, 0.02), BIASES: Band(-0.01, 0.1), CONTEXT: Band(0.0, 0.04)},
         rates=LearningRates(biases=0.06, pairs=0.3),
-        patience=2,
     ),
     "als": OptimiserDefaults(
         epochs=12,
         reg=12.0,
         reg_bias=8.0,
         start=Start(factors=1.15, per_entity=True),
-        bands={FACTORS: Band(0.02, 0.06), BIASES: Band(0.02, 0.06), CONTEXT: Band(0.0, 0.04)},
-        patience=2,
+        bands={FACTORS: Band(0.02, 0.1), BIASES: Band(0.02, 0.06), CONTEXT: Band(0.0, 0.04)},
     ),
 }
 _DEFAULTS_FOR_OTHERS = {
@@ -69,7 +67,9 @@ def _factor_terms(model: MF | FM, problem: Problem) -> Terms:
 
 def _complete_plan(model: MF | FM, plan: Plan, problem: Problem) -> Plan:
     if model.solver == "mcmc":
-        return with_chain(plan, epochs=model.epochs, burn_in=model.burn_in, draws=model.draws, chains=model.chains)
+        return with_chain(
+            plan, rows=problem.rows, epochs=model.epochs, burn_in=model.burn_in, draws=model.draws, chains=model.chains
+        )
     defaults = _DEFAULTS_FOR_RATINGS if problem.layout.blocks and are_ratings(problem) else _DEFAULTS_FOR_OTHERS
     return model._optimised(plan, problem, defaults[model.solver])
 

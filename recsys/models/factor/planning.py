@@ -17,9 +17,9 @@ from recsys.solvers.plan import Adaptation, Band, LearningRates, Plan
 from recsys.solvers.sgd.schedule import shard_count
 from recsys.solvers.state.terms import FactorTerms
 from recsys.solvers.sweeps.draws import bytes_per_slot
+from recsys.solvers.sweeps.pace import default_sweeps
 
 MOST_EPOCHS = 100  # when stopping early
-SWEEPS = 200  # of MCMC, after any burn-in that the caller gives
 DRAW_BUDGET = 40e6  # bytes for the draws of all the chains, unless the fewest need more
 FEWEST_DRAWS = 16
 MOST_DRAWS = 200  # of each chain
@@ -162,11 +162,13 @@ def _affordable_draws(plan: Plan, chains: int) -> int:
     return min(max(int(DRAW_BUDGET // bytes_per_draw), fewest), most)
 
 
-def with_chain(plan: Plan, *, epochs: int | None, burn_in: int | None, draws: int | None, chains: int = 1) -> Plan:
+def with_chain(
+    plan: Plan, *, rows: int, epochs: int | None, burn_in: int | None, draws: int | None, chains: int = 1
+) -> Plan:
     """Return the plan with the number and the length of its Gibbs chains, any fixed burn-in and the draws to keep."""
     discarded = int(burn_in or 0)
-    sweeps = int(epochs or SWEEPS + discarded)
     wanted = draws or _affordable_draws(plan, chains)
+    sweeps = int(epochs or default_sweeps(plan.layout, rows, wanted // chains) + discarded)
     return replace(
         plan,
         epochs=sweeps,
