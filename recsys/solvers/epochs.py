@@ -142,6 +142,8 @@ def optimise(solver: Optimiser, steering: Steering, validation: Validation, on_b
     for record in _run_epochs(solver, plan.most_epochs if plan.patience else plan.epochs, "training"):
         run.trace.append(record)
         path.append(steering.penalties)
+        if plan.adaptation:
+            record["reg"] = steering.penalties.factors
         record["validation"] = validation.score(validation.predict(solver.current()))
         loss = validation.loss(record["validation"])
         if loss < run.loss - validation.least_progress * abs(loss):

@@ -31,7 +31,7 @@ _FEWEST_BUCKETS = 1 << 16
 _MOST_BUCKETS = 1 << 22
 
 # A sweep's cost grows with the square of fields × rank.
-# At these sizes a chain costs no more than a long search by SGD.
+# At these sizes a chain costs about as much as a long fit by SGD.
 _SWEEPS = 45
 _WIDEST_SAMPLED = 48  # 12 fields of rank 4
 _MOST_SAMPLED_FEATURES = 20_000

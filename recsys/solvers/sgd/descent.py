@@ -25,10 +25,16 @@ from recsys.solvers.sgd.schedule import Feed, Schedule
 from recsys.solvers.state.adagrad import AdaGradState
 from recsys.solvers.state.parameters import Parameters
 from recsys.solvers.state.terms import Terms
+from recsys.solvers.sweeps.pace import is_dense
 
 # Multiplies the starting vectors of users and items, for ratings. From a smaller start, the strong directions are
 # learned well before the weak ones, so stopping early keeps more of the signal and less of the noise.
 _SMALL_START = 0.3
+# On dense ratings, those directions grow steadily over many epochs. So each epoch begins by repeating a share of the
+# last one's move, which lets the start be smaller still.
+_MOMENTUM = 0.5
+_SMALL_START_WITH_MOMENTUM = 0.05
+_PLAIN_EPOCHS = 2  # come first
 
 
 class PriorMeans(NamedTuple):
@@ -77,6 +83,9 @@ class Descent:
         self.copies = ThreadCopies(shared=entities, slots=self.intercept + 1, width=plan.terms.width, count=feed.shards)
         self.counts = np.zeros(self.intercept + 1)  # of each slot's rows
         self.counts[: self.features] = feed.totals.counts
+        self.has_momentum = plan.link.kind != "binary" and is_dense(plan.layout, feed.totals.rows)
+        self._epochs = 0
+        self._last_vectors = np.zeros(0, np.float32)  # of the entities, before the last epoch
         self._initialise()
         self._apply_penalties()
 
@@ -87,7 +96,7 @@ class Descent:
         vectors[:] = self.plan.terms.initial(self.features, totals.squares / totals.rows, self.rng)
         vectors[totals.counts == 0] = 0
         if self.plan.link.kind != "binary":
-            vectors[: self.copies.shared] *= _SMALL_START
+            vectors[: self.copies.shared] *= _SMALL_START_WITH_MOMENTUM if self.has_momentum else _SMALL_START
         if self.plan.link.kind == "binary" and self.plan.rates.biases:
             click_rate = (totals.target + 0.5) / (totals.weight + 1)
             self.copies.w[self.intercept] = np.log(click_rate / (1 - click_rate))
@@ -187,9 +196,20 @@ class Descent:
         schedules = self.feed.schedules(self.rng)
         return sum(stepper.descend(schedule, self.copies, self.rng, self.plan.threads) for schedule in schedules)
 
+    def _apply_momentum(self) -> None:
+        vectors = self.copies.V[: self.copies.shared]
+        earlier, self._last_vectors = self._last_vectors, vectors.copy()
+        if self._epochs >= _PLAIN_EPOCHS:
+            earlier -= vectors
+            earlier *= _MOMENTUM
+            vectors -= earlier
+
     def epoch(self) -> EpochRecord:
         """Take one pass, and return the log loss or the RMSE of the rows, each just before its step."""
         plan = self.plan
+        if self.has_momentum:
+            self._apply_momentum()
+        self._epochs += 1
         stepper = Stepper(
             terms=plan.terms,
             is_logistic=plan.link.kind == "binary",
