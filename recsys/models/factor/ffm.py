@@ -52,9 +52,7 @@ _FFM_DEFAULTS = OptimiserDefaults(
 _POLY2_DEFAULTS = replace(_FFM_DEFAULTS, rates=LearningRates(biases=0.15, pairs=0.7), patience=3)
 # With the penalty that suits clicks, the pairs would learn a few ratings by heart.
 _FFM_DEFAULTS_FOR_RATINGS = replace(_FFM_DEFAULTS, start=Start(factors=0.1, per_entity=True))
-_POLY2_DEFAULTS_FOR_RATINGS = replace(
-    _POLY2_DEFAULTS, start=Start(factors=0.06, per_entity=True), rates=LearningRates(biases=0.15, pairs=0.35)
-)
+_POLY2_DEFAULTS_FOR_RATINGS = replace(_POLY2_DEFAULTS, start=Start(factors=0.06, per_entity=True), whole_fit_rate=0.35)
 
 
 def _flat_encoding(model: FFM | Poly2, data: Dataset, is_streamed: bool) -> EncodingOptions:

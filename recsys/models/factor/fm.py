@@ -28,7 +28,8 @@ _DEFAULTS_FOR_RATINGS = {
         reg_bias=0.05,
         start=Start(factors=0.75, biases=8.0, per_entity=True),
         bands={FACTORS: Band(-0.01, 0.02), BIASES: Band(-0.01, 0.1), CONTEXT: Band(0.0, 0.04)},
-        rates=LearningRates(biases=0.06, pairs=0.3),
+        rates=LearningRates(biases=0.06, pairs=0.2),
+        whole_fit_rate=0.3,
     ),
     "als": OptimiserDefaults(
         epochs=12,

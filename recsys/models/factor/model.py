@@ -91,7 +91,12 @@ class FactorModel(FittedMachine):
         if self.reg is None:
             plan = planning.with_adaptation(plan, defaults, problem, learns_biases=self.reg_bias is None)
         return planning.with_schedule(
-            plan, defaults, epochs=self.epochs, early_stopping=self.early_stopping, learning_rate=self.learning_rate
+            plan,
+            defaults,
+            problem,
+            epochs=self.epochs,
+            early_stopping=self.early_stopping,
+            learning_rate=self.learning_rate,
         )
 
     def _plan(self, problem: Problem, link: Link | None = None) -> Plan:

@@ -49,6 +49,8 @@ class OptimiserDefaults:
     bands: dict[str, Band]  # of the penalties that are learned
     start: Start
     rates: LearningRates = LearningRates()  # noqa: RUF009
+    # Replaces the rate of the pairs when all the rows are in memory at once, and no `learning_rate` is given.
+    whole_fit_rate: float | None = None
     patience: int = 3
 
 
@@ -124,6 +126,7 @@ def with_adaptation(plan: Plan, defaults: OptimiserDefaults, problem: Problem, *
 def with_schedule(
     plan: Plan,
     defaults: OptimiserDefaults,
+    problem: Problem,
     *,
     epochs: int | None,
     early_stopping: bool | None,
@@ -135,6 +138,8 @@ def with_schedule(
     if learning_rate and rates.pairs:
         multiple = learning_rate / rates.pairs
         rates = LearningRates(biases=multiple * rates.biases, pairs=multiple * rates.pairs)
+    elif defaults.whole_fit_rate and problem.is_local_fit:
+        rates = rates._replace(pairs=defaults.whole_fit_rate)
     return replace(
         plan,
         epochs=int(epochs or defaults.epochs),
