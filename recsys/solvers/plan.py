@@ -68,6 +68,7 @@ class Plan:
     patience: int | None = None  # epochs without progress before stopping; None for no early stopping
     most_epochs: int = 0  # when stopping early
     rates: LearningRates = field(default_factory=LearningRates)
+    starts_small: bool = False  # whether SGD has the epochs to grow the entities' vectors from almost nothing
 
 
 class Solver(Protocol):

@@ -146,6 +146,7 @@ def with_schedule(
         patience=defaults.patience if stops_early else None,
         most_epochs=int(epochs or MOST_EPOCHS),
         rates=rates,
+        starts_small=problem.is_local_fit and not problem.is_binary,
     )
 
 

@@ -83,7 +83,7 @@ class Descent:
         self.copies = ThreadCopies(shared=entities, slots=self.intercept + 1, width=plan.terms.width, count=feed.shards)
         self.counts = np.zeros(self.intercept + 1)  # of each slot's rows
         self.counts[: self.features] = feed.totals.counts
-        self.has_momentum = plan.link.kind != "binary" and is_dense(plan.layout, feed.totals.rows)
+        self.has_momentum = plan.starts_small and is_dense(plan.layout, feed.totals.rows)
         self._epochs = 0
         self._last_vectors = np.zeros(0, np.float32)  # of the entities, before the last epoch
         self._initialise()
@@ -95,7 +95,7 @@ class Descent:
         vectors = self.copies.V[: self.features]
         vectors[:] = self.plan.terms.initial(self.features, totals.squares / totals.rows, self.rng)
         vectors[totals.counts == 0] = 0
-        if self.plan.link.kind != "binary":
+        if self.plan.starts_small:
             vectors[: self.copies.shared] *= _SMALL_START_WITH_MOMENTUM if self.has_momentum else _SMALL_START
         if self.plan.link.kind == "binary" and self.plan.rates.biases:
             click_rate = (totals.target + 0.5) / (totals.weight + 1)
