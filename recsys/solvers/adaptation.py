@@ -30,11 +30,6 @@ _RESTART_STEPS = (math.log(4), math.log(100))  # the shortest and the longest
 _MOST_RESTARTS = 4
 
 
-def _restart_step(name: str, correlation: float) -> float:
-    shortest, longest = _RESTART_STEPS
-    return longest if name == CONTEXT else min(max(-_GAINS[name] * correlation, shortest), longest)
-
-
 @dataclass
 class Fixed:
     """A `Steering` that keeps to the penalties that were given."""
@@ -53,6 +48,7 @@ class Adaptive:
         self.penalties = adaptation.start
         self._calibration = Calibration(validation.rows, validation.plan.layout, adaptation.context)
         self._is_binary = validation.plan.link.kind == "binary"
+        self._has_hashed_pairs = validation.plan.terms.extra_slots > 0
         self._restarts = 0
         self._losses: list[float] = []  # of this run
         self._moved = dict.fromkeys(adaptation.bands, 0.0)  # each penalty's logarithm, since the start
@@ -94,6 +90,15 @@ class Adaptive:
         has_risen_in_vain = max(self._rises.values()) > _VAIN_RISE
         return (is_overfitted or has_risen_in_vain) and self._restarts < _MOST_RESTARTS
 
+    def _restart(self, name: str, correlation: float) -> None:
+        shortest, longest = _RESTART_STEPS
+        step = longest if name == CONTEXT else min(max(-_GAINS[name] * correlation, shortest), longest)
+        self._move(name, step)
+        if name == CONTEXT and self._has_hashed_pairs:  # those belong to no column, so they are muted all together
+            self._move(FACTORS, step)
+        self._restarts += 1
+        self._losses = []
+
     def after_epoch(self, solver: Optimiser, loss: float) -> bool:
         if loss < min(self._losses, default=math.inf):
             self._rises = dict.fromkeys(self._rises, 0.0)
@@ -103,9 +108,7 @@ class Adaptive:
 
         worst = min(correlations, key=lambda name: correlations[name] - _OVERFITTED[name])
         if self._should_restart(worst, correlations[worst]):
-            self._move(worst, _restart_step(worst, correlations[worst]))
-            self._restarts += 1
-            self._losses = []
+            self._restart(worst, correlations[worst])
             return False
         for name, correlation in correlations.items():
             self._move(name, self._step(name, correlation))

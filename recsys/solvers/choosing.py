@@ -8,6 +8,8 @@ from functools import partial
 from statistics import geometric_mean
 from typing import NamedTuple
 
+import numpy as np
+
 from recsys.solvers.adaptation import Adaptive, Fixed
 from recsys.solvers.epochs import Run, Validation, optimise
 from recsys.solvers.fit import Fit
@@ -62,9 +64,14 @@ def choose_by(validation: Validation, start: StartOptimiser, is_worth_keeping: I
 
 def _untested(plan: Plan) -> Run:
     """Return what to do when no rows are held out. Penalties that were to be learned err on the high side."""
-    assert plan.penalties is not None
-    candidates = [plan.penalties, plan.adaptation.start] if plan.adaptation else [plan.penalties]
-    return Run([max(candidates, key=lambda penalties: penalties.factors)] * plan.epochs)
+    given = plan.penalties
+    assert given is not None
+    if plan.adaptation:
+        return Run([max(given, plan.adaptation.start, key=lambda penalties: penalties.factors)] * plan.epochs)
+    if not 0 < given.factors < plan.first_reg:
+        return Run([given] * plan.epochs)
+    rising = np.geomspace(given.factors, plan.first_reg, plan.epochs)
+    return Run([replace(given, factors=float(factors)) for factors in rising[::-1]])
 
 
 def _middle(runs: list[Run]) -> Run:

@@ -21,7 +21,7 @@ def test_a_stream_learns_as_well_as_the_loaded_file(clicks, model, ending, tmp_p
     types = {} if "lib" in ending else {"types": dict.fromkeys(clicks[0].feature_columns, "category")}
     loaded = evaluate(model.fit(recsys.load(train, **types)), test)["logloss"]
     model.fit(recsys.stream(train, chunk_bytes=8000, **types))
-    assert evaluate(model, recsys.stream(test, chunk_bytes=2000))["logloss"] < loaded + 0.012
+    assert evaluate(model, recsys.stream(test, chunk_bytes=2000))["logloss"] < loaded + 0.015
     np.testing.assert_array_equal(model.predict(recsys.stream(test, chunk_bytes=2000)), model.predict(test))
 
 

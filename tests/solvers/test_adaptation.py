@@ -64,6 +64,8 @@ def test_the_penalty_falls_on_clean_ratings_until_only_the_noise_is_left(solver)
     model = MF(solver=solver).fit(train)
     assert model.chosen_["reg"] < model.trace_["reg"].iloc[0] / 8
     assert evaluate(model, test)["rmse"] < 0.13
+    settings = {name: value for name, value in model.chosen_.items() if name != "likelihood"}
+    assert evaluate(MF(solver=solver, **settings).fit(train), test)["rmse"] < 0.13
 
 
 @pytest.mark.parametrize("solver", ["sgd", "als"])

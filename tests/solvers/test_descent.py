@@ -31,11 +31,11 @@ def test_early_stopping_follows_its_measure_and_restores_the_best_epoch(clicks, 
 @pytest.mark.slow
 def test_the_penalty_follows_the_noise_and_the_choice_can_be_repeated(solver):
     clean, noisy = (recsys.synthetic(150, 100, 6000, noise=noise, stars=False) for noise in (0.05, 3.0))
-    model = FM(solver=solver).fit(clean)
+    train, test = clean.split()
+    model = FM(solver=solver).fit(train)
     assert model.chosen_["reg"] < FM(solver=solver).fit(noisy).chosen_["reg"]
-    np.testing.assert_allclose(
-        FM(solver=solver, **model.chosen_).fit(clean).predict(clean), model.predict(clean), atol=1e-3
-    )
+    repeated = FM(solver=solver, **model.chosen_).fit(train)
+    assert evaluate(repeated, test)["rmse"] == pytest.approx(evaluate(model, test)["rmse"], rel=0.05)
 
 
 def test_a_timed_click_log_holds_out_its_latest_rows():

@@ -37,7 +37,8 @@ _WIDEST_SAMPLED = 48  # 12 fields of rank 4
 _MOST_SAMPLED_FEATURES = 20_000
 _SAMPLED_ROWS = (20_000, 500_000)
 _SGD_PENALTIES = {"reg", "reg_bias", "reg_intercept", "reg_groups"}
-_SGD_SETTINGS = _SGD_PENALTIES | {"solver", "epochs", "learning_rate", "early_stopping", "monitor", "linear"}
+_SGD_SCHEDULE = {"epochs", "learning_rate", "early_stopping", "monitor", "accelerate"}
+_SGD_SETTINGS = _SGD_PENALTIES | _SGD_SCHEDULE | {"solver", "linear"}
 _MCMC_SETTINGS = {"burn_in", "draws", "chains"}
 
 _FFM_DEFAULTS = OptimiserDefaults(
@@ -52,7 +53,9 @@ _FFM_DEFAULTS = OptimiserDefaults(
 _POLY2_DEFAULTS = replace(_FFM_DEFAULTS, rates=LearningRates(biases=0.15, pairs=0.7), patience=3)
 # With the penalty that suits clicks, the pairs would learn a few ratings by heart.
 _FFM_DEFAULTS_FOR_RATINGS = replace(_FFM_DEFAULTS, start=Start(factors=0.1, per_entity=True))
-_POLY2_DEFAULTS_FOR_RATINGS = replace(_POLY2_DEFAULTS, start=Start(factors=0.06, per_entity=True), whole_fit_rate=0.35)
+_POLY2_DEFAULTS_FOR_RATINGS = replace(
+    _POLY2_DEFAULTS, start=Start(factors=0.06, per_entity=True), accelerated_rate=0.35
+)
 
 
 def _flat_encoding(model: FFM | Poly2, data: Dataset, is_streamed: bool) -> EncodingOptions:

@@ -177,6 +177,10 @@ class FittedMachine(Predictor[FactorState]):
         return pd.DataFrame(self.state_.trace)
 
     @property
+    def _accelerates(self) -> bool:
+        raise NotImplementedError
+
+    @property
     def chosen_(self) -> dict[str, Any]:
         """The settings that the fit ended with, whether given or automatic."""
         state = self.state_
@@ -188,6 +192,7 @@ class FittedMachine(Predictor[FactorState]):
         if penalties.side != 1:
             side_columns = [name for side in state.encoder.sides for name in side.features.groups]
             groups |= {name: penalties.side * penalties.groups.get(name, 1.0) for name in [HISTORY, *side_columns]}
+        chosen["accelerate"] = self._accelerates
         return chosen | {"reg": penalties.factors, "reg_bias": penalties.biases, "reg_groups": groups or None}
 
     def design(self, data: Any, *, users: Any = None, items: Any = None) -> Any:

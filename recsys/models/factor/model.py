@@ -40,6 +40,7 @@ class FactorModel(FittedMachine):
     learning_rate: float | None = shared.LEARNING_RATE
     early_stopping: bool | None = shared.EARLY_STOPPING
     monitor: str = shared.MONITOR
+    accelerate: bool | None = shared.ACCELERATE
 
     # What a model provides
 
@@ -79,6 +80,10 @@ class FactorModel(FittedMachine):
             if isinstance(multiple, bool) or not isinstance(multiple, int | float) or not 0 <= multiple <= 1e9:
                 raise InputError(f"reg_groups[{group!r}] must be a number from 0, not {multiple!r}")
 
+    @property
+    def _accelerates(self) -> bool:
+        return self.reg is None if self.accelerate is None else bool(self.accelerate)
+
     def _optimised(self, plan: Plan, problem: Problem, defaults: planning.OptimiserDefaults) -> Plan:
         plan = planning.with_penalties(
             plan,
@@ -88,15 +93,13 @@ class FactorModel(FittedMachine):
             reg_intercept=self.reg_intercept,
             reg_groups=self.reg_groups or {},
         )
+        plan = replace(plan, rates=defaults.rates)
         if self.reg is None:
             plan = planning.with_adaptation(plan, defaults, problem, learns_biases=self.reg_bias is None)
+        if self._accelerates and problem.is_local_fit:
+            plan = planning.accelerated(plan, defaults, problem)
         return planning.with_schedule(
-            plan,
-            defaults,
-            problem,
-            epochs=self.epochs,
-            early_stopping=self.early_stopping,
-            learning_rate=self.learning_rate,
+            plan, defaults, epochs=self.epochs, early_stopping=self.early_stopping, learning_rate=self.learning_rate
         )
 
     def _plan(self, problem: Problem, link: Link | None = None) -> Plan:

@@ -49,8 +49,7 @@ class OptimiserDefaults:
     bands: dict[str, Band]  # of the penalties that are learned
     start: Start
     rates: LearningRates = LearningRates()  # noqa: RUF009
-    # Replaces the rate of the pairs when all the rows are in memory at once, and no `learning_rate` is given.
-    whole_fit_rate: float | None = None
+    accelerated_rate: float | None = None  # of the pairs
     patience: int = 3
 
 
@@ -123,30 +122,33 @@ def with_adaptation(plan: Plan, defaults: OptimiserDefaults, problem: Problem, *
     return replace(plan, adaptation=Adaptation(start=start, bands=bands, context=context) if bands else None)
 
 
+def accelerated(plan: Plan, defaults: OptimiserDefaults, problem: Problem) -> Plan:
+    """Return the plan with all that lets it learn in fewer epochs. It then needs the right penalties all the more."""
+    rates = plan.rates._replace(pairs=defaults.accelerated_rate or plan.rates.pairs)
+    first_reg = _start(defaults.start, problem, plan).factors
+    return replace(plan, rates=rates, first_reg=first_reg, starts_small=not problem.is_binary)
+
+
 def with_schedule(
     plan: Plan,
     defaults: OptimiserDefaults,
-    problem: Problem,
     *,
     epochs: int | None,
     early_stopping: bool | None,
     learning_rate: float | None,
 ) -> Plan:
-    """Return the plan with its epochs, its early stopping and its learning rates."""
+    """Return the plan with its epochs and its early stopping, and with any learning rate that is given."""
     stops_early = epochs is None if early_stopping is None else early_stopping
-    rates = defaults.rates
+    rates = plan.rates
     if learning_rate and rates.pairs:
-        multiple = learning_rate / rates.pairs
-        rates = LearningRates(biases=multiple * rates.biases, pairs=multiple * rates.pairs)
-    elif defaults.whole_fit_rate and problem.is_local_fit:
-        rates = rates._replace(pairs=defaults.whole_fit_rate)
+        multiple = learning_rate / defaults.rates.pairs
+        rates = LearningRates(biases=multiple * defaults.rates.biases, pairs=multiple * defaults.rates.pairs)
     return replace(
         plan,
         epochs=int(epochs or defaults.epochs),
         patience=defaults.patience if stops_early else None,
         most_epochs=int(epochs or MOST_EPOCHS),
         rates=rates,
-        starts_small=problem.is_local_fit and not problem.is_binary,
     )
 
 

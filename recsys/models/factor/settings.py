@@ -10,7 +10,7 @@ _RANKS = [8, 16, 32, 64]
 
 EPOCHS = setting(
     None,
-    "Passes over the rows. By default SGD and ALS stop early, and MCMC takes 200.",
+    "Passes over the rows. By default SGD and ALS stop early, and MCMC takes 130 to 200.",
     low=1,
     high=1e6,
     search={"mcmc": [100, 200, 400]},
@@ -41,6 +41,11 @@ LEARNING_RATE = setting(
 )
 EARLY_STOPPING = setting(
     None, "Stop at the best epoch on held-out rows; by default, unless epochs is set.", only_if=_OPTIMISERS
+)
+ACCELERATE = setting(
+    None,
+    "Learn in fewer epochs, from a higher penalty that falls to reg; by default, unless reg is set.",
+    only_if=_OPTIMISERS,
 )
 MONITOR = setting("loss", "What is measured on validation rows.", choices=("loss", "auc"))
 HASH_SIZE = setting(None, "Hash the values into this many features.", low=1, high=MAX_FEATURES)
