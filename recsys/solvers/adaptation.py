@@ -26,7 +26,7 @@ _FARTHEST = math.log(1e4)  # from the start; by then a penalty has muted its par
 # That is done at a correlation below the first, or once a penalty has risen by the second to no avail.
 _OVERFITTED = {FACTORS: -0.09, BIASES: -0.09, CONTEXT: -0.03}
 _VAIN_RISE = math.log(3)
-_RESTART_STEPS = (math.log(4), math.log(100))  # the shortest and the longest
+_RESTART_STEPS = (math.log(3), math.log(100))  # the shortest and the longest
 _MOST_RESTARTS = 4
 
 
@@ -48,6 +48,7 @@ class Adaptive:
         self.penalties = adaptation.start
         self._calibration = Calibration(validation.rows, validation.plan.layout, adaptation.context)
         self._is_binary = validation.plan.link.kind == "binary"
+        self._is_sgd = validation.plan.solver == "sgd"
         self._has_hashed_pairs = validation.plan.terms.extra_slots > 0
         self._restarts = 0
         self._losses: list[float] = []  # of this run
@@ -87,8 +88,9 @@ class Adaptive:
 
     def _should_restart(self, name: str, correlation: float) -> bool:
         is_overfitted = correlation < _OVERFITTED[name] - self._calibration.standard_error
+        is_slow_to_fade = self._is_sgd or name == CONTEXT  # ALS solves for each vector anew
         has_risen_in_vain = max(self._rises.values()) > _VAIN_RISE
-        return (is_overfitted or has_risen_in_vain) and self._restarts < _MOST_RESTARTS
+        return ((is_overfitted and is_slow_to_fade) or has_risen_in_vain) and self._restarts < _MOST_RESTARTS
 
     def _restart(self, name: str, correlation: float) -> None:
         shortest, longest = _RESTART_STEPS
