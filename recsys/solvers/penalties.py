@@ -33,7 +33,6 @@ class Penalties:
     factors: float
     biases: float
     intercept: float = 0.0
-    side: float = 1.0  # multiplies those of all side and history features
     groups: dict[str, float] = field(default_factory=dict)  # multipliers, by block or column
 
     def of_feature(self, group: str) -> float:
@@ -41,7 +40,7 @@ class Penalties:
         if group == INTERCEPT:
             return 1.0
         multiple = _HISTORY_MULTIPLE if group == HISTORY else _SIDE_MULTIPLE
-        return multiple * self.side * self.groups.get(group, 1.0)
+        return multiple * self.groups.get(group, 1.0)
 
     def scaled(self, name: str, multiple: float) -> Penalties:
         """Return the penalties with that on the `FACTORS` or on the `BIASES` multiplied."""
@@ -73,7 +72,7 @@ class Penalties:
 
     @classmethod
     def read(cls, record: Record) -> Penalties:
-        numbers = {name: record.number(name, low=0) for name in ("factors", "biases", "intercept", "side")}
+        numbers = {name: record.number(name, low=0) for name in ("factors", "biases", "intercept")}
         return cls(**numbers, groups=record.value("groups", dict[str, float]))
 
 

@@ -212,6 +212,15 @@ def _parameters(parameters: Node) -> Contents:
     return contents
 
 
+def _penalties(penalties: Node, encoder: Node) -> Contents:
+    """Format 1 has one further multiple, for the history and all the side columns."""
+    groups = dict(penalties["groups"])
+    if penalties["side"] != 1:
+        columns = [column["name"] for side in encoder["sides"] for column in side["features"]["columns"]]
+        groups |= {name: penalties["side"] * groups.get(name, 1.0) for name in ["(history)", *columns]}
+    return _pick(penalties, "factors", "biases", "intercept") | {"groups": groups}
+
+
 def _factors(state: Node) -> Contents:
     parameters = state["parameters"]
     contents = _pick(state, "solver", "epochs") | _parameters(parameters)
@@ -221,7 +230,7 @@ def _factors(state: Node) -> Contents:
     if parameters["timed"]:
         contents |= within("timed", _parameters(parameters["timed"]))
     if state["penalties"]:
-        contents |= within("penalties", _pick(state["penalties"], "factors", "biases", "intercept", "side", "groups"))
+        contents |= within("penalties", _penalties(state["penalties"], state["encoder"]))
     if state["momentum"]:
         contents |= within("adagrad", _pick(state["momentum"], "sums", "counts"))
     return contents

@@ -22,7 +22,6 @@ from recsys.models.factor.vectors import score_vectors
 from recsys.models.predictor import Predictor
 from recsys.models.rows import rows_to_predict
 from recsys.models.training_data import IndexedRows, TrainingData
-from recsys.solvers.penalties import HISTORY
 from recsys.solvers.state.predictive import predict_mean
 from recsys.storage.record import Contents, Record
 
@@ -188,12 +187,8 @@ class FittedMachine(Predictor[FactorState]):
         chosen = {"rank": parameters.terms.rank, "epochs": state.epochs, "likelihood": parameters.link.kind}
         if penalties is None:
             return chosen | {"burn_in": state.burn_in, "draws": parameters.draws, "chains": state.chains}
-        groups = dict(penalties.groups)
-        if penalties.side != 1:
-            side_columns = [name for side in state.encoder.sides for name in side.features.groups]
-            groups |= {name: penalties.side * penalties.groups.get(name, 1.0) for name in [HISTORY, *side_columns]}
-        chosen["accelerate"] = self._accelerates
-        return chosen | {"reg": penalties.factors, "reg_bias": penalties.biases, "reg_groups": groups or None}
+        chosen |= {"reg": penalties.factors, "reg_bias": penalties.biases, "reg_groups": dict(penalties.groups) or None}
+        return chosen | {"accelerate": self._accelerates}
 
     def design(self, data: Any, *, users: Any = None, items: Any = None) -> Any:
         """Return the x of the model's equation: a SciPy matrix with a column for each of `feature_names_`.
