@@ -1,4 +1,4 @@
-"""With `pipeline`, every use of numba that its manual does not promise, each with a way to do without.
+"""With `pipeline` and its parts, every use of numba that its manual does not promise, each with a way to do without.
 
     part                      what it gives                            without it
     `pipeline`                unsigned indices, and less to compile    slower loops and compiling

@@ -5,19 +5,14 @@ Here only a whole kernel is optimised, once. Kernels hold no references and use 
 the passes and instructions that serve those are left out too.
 """
 
-import operator
-from functools import cache
 from typing import Any
 
-from numba import types
 from numba.core import typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
-from numba.core.lowering import Lower
-from numba.np.arrayobj import load_item, store_item
 
-from recsys.kernels.instructions import element_pointer, unpack
+from recsys.kernels.lowering import KernelLower, TypingContext, register_helper
 
 # They serve `with` blocks, closures, `literal_unroll` and expressions on whole arrays.
 _NEEDLESS_PASSES = (
@@ -29,100 +24,6 @@ _NEEDLESS_PASSES = (
     untyped_passes.LiteralPropagationSubPipelinePass,
     typed_passes.NopythonRewrites,
 )
-# numba has faster code for these when one operand is a constant.
-_SPECIALISED_OPERATORS = (operator.pow, operator.ipow)
-
-
-@cache
-def _signature(context: Any, function: Any, argument_types: tuple[Any, ...]) -> Any:
-    """Return the version of a built-in function that suits these types. numba would search again for each use."""
-    return context.resolve_function_type(function, argument_types, {})
-
-
-class _TypingContext:
-    """Stands for numba's typing context, and remembers the signatures of built-in functions."""
-
-    def __init__(self, context: Any) -> None:
-        self._context = context
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._context, name)
-
-    def resolve_function_type(self, function: Any, args: Any, keywords: Any) -> Any:
-        if isinstance(function, types.Function) and not keywords:
-            return _signature(self._context, function, tuple(args))
-        return self._context.resolve_function_type(function, args, keywords)
-
-
-def _unsigned(index_type: Any) -> Any:
-    """Return the type of an index, with each integer in it made unsigned."""
-    if isinstance(index_type, types.BaseTuple):
-        return types.Tuple([_unsigned(part) for part in index_type])
-    return types.uintp if isinstance(index_type, types.Integer) else index_type
-
-
-class _Lower(Lower):
-    """Translates numba's instructions into LLVM's, with indices that never count from the end.
-
-    numba lets any signed index count from the end, which costs three instructions for each access,
-    stops loops from vectorising, and turns an unknown id's -1 into the last row. Here a negative
-    index is out of bounds, which bounds checks report.
-    """
-
-    def _element(self, array: Any, index: Any) -> Any:
-        """Return a pointer to `array[index]` if that is one number of an array, and otherwise None."""
-        array_type = self.typeof(array.name)
-        index_type = self.typeof(index.name)
-        is_tuple = isinstance(index_type, types.BaseTuple)
-        part_types = list(index_type) if is_tuple else [index_type]
-        if not isinstance(array_type, types.Array) or len(part_types) != array_type.ndim:
-            return None
-        if not all(isinstance(part, types.Integer) for part in part_types):
-            return None
-        value = self.loadvar(index.name)
-        parts = unpack(self.builder, value) if is_tuple else [value]
-        return element_pointer(self.context, self.builder, array_type, self.loadvar(array.name), part_types, parts)
-
-    def _with_unsigned_index(self, signature: Any) -> Any:
-        container, index, *rest = signature.args
-        if not isinstance(container, types.Array):
-            return signature
-        return signature.replace(args=(container, _unsigned(index), *rest))
-
-    def lower_getitem(self, resty: Any, expr: Any, value: Any, index: Any, signature: Any) -> Any:
-        pointer = self._element(value, index)
-        if pointer is None:
-            return super().lower_getitem(resty, expr, value, index, self._with_unsigned_index(signature))
-        array_type = self.typeof(value.name)
-        number = load_item(self.context, self.builder, array_type, pointer)
-        return self.context.cast(self.builder, number, array_type.dtype, resty)
-
-    def lower_setitem(self, target_var: Any, index_var: Any, value_var: Any, signature: Any) -> Any:
-        pointer = self._element(target_var, index_var)
-        if pointer is None:
-            return super().lower_setitem(target_var, index_var, value_var, self._with_unsigned_index(signature))
-        array_type = self.typeof(target_var.name)
-        return store_item(self.context, self.builder, array_type, self._cast_var(value_var, array_type.dtype), pointer)
-
-    def lower_binop(self, resty: Any, expr: Any, op: Any) -> Any:
-        signature = self.fndesc.calltypes[expr]
-        if op in _SPECIALISED_OPERATORS or not all(isinstance(side, types.Number) for side in signature.args):
-            return super().lower_binop(resty, expr, op)
-        typing = self.context.typing_context
-        function = typing.resolve_value_type(op)
-        emit = self.context.get_function(function, _signature(typing, function, signature.args))
-        left = self._cast_var(expr.lhs, signature.args[0])
-        right = self._cast_var(expr.rhs, signature.args[1])
-        return self.context.cast(self.builder, emit(self.builder, (left, right)), signature.return_type, resty)
-
-    def delvar(self, name: str) -> None:
-        """Leave a dead variable as it is, since it holds no reference to give up."""
-
-    def incref(self, typ: Any, val: Any) -> None:
-        """Count no references."""
-
-    def decref(self, typ: Any, val: Any) -> None:
-        """Count no references."""
 
 
 class _KernelLibrary(JITCodeLibrary):
@@ -163,10 +64,10 @@ def _library_class(flags: Any) -> type:
 
 @register_pass(mutates_CFG=True, analysis_only=False)
 class _Lowering(typed_passes.NativeLowering):
-    """numba's lowering pass, with the classes above."""
+    """numba's lowering pass, with our own libraries and translation."""
 
     _name = "recsys_lowering"
-    lowering_class = _Lower
+    lowering_class = KernelLower
 
     def run_pass(self, state: Any) -> bool:
         is_helper = state.flags.no_cpython_wrapper
@@ -177,7 +78,7 @@ class _Lowering(typed_passes.NativeLowering):
         if is_helper:
             # numba files a compiled function under its entry point, which must be some built-in function.
             entry_point = state.library.__sizeof__
-            state.targetctx.insert_user_function(entry_point, state.cr.fndesc, [state.library])
+            register_helper(state.targetctx, entry_point, state.cr.fndesc, state.library)
             state.cr = state.cr._replace(cfunc=entry_point)
         return True
 
@@ -186,7 +87,7 @@ class Compiler(CompilerBase):
     """numba's usual passes, less the needless ones and with our own lowering."""
 
     def define_pipelines(self) -> list[Any]:
-        self.state.typingctx = _TypingContext(self.state.typingctx)
+        self.state.typingctx = TypingContext(self.state.typingctx)
         manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
         manager.passes = [
             (_Lowering if step is typed_passes.NativeLowering else step, description)

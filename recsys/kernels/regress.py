@@ -43,7 +43,7 @@ def regress(first: int, last: int, columns: Any, base: int, scale: Array, weight
     """
     indptr, entity, value = columns
     relaxation = f32(1 - correlation)
-    noise_share = f32(1 - correlation**2)
+    noise_share = f32(1 - correlation * correlation)
     for feature in range(first, last):
         start, stop = indptr[feature], indptr[feature + 1]
         for strip_start in range(0, effect.shape[1], LANES * len(vectors)):

@@ -94,7 +94,7 @@ def random_bits(key: int, counter: int) -> int:
 def _fraction(bits: int) -> float:
     """Return the top 23 of 64 bits as a number strictly between 0 and 1."""
     mantissa = np.int32(bits >> u64(64 - _MANTISSA_BITS))
-    return (f32(mantissa) + f32(0.5)) * f32(2.0**-_MANTISSA_BITS)
+    return (f32(mantissa) + f32(0.5)) * f32(1 / (1 << _MANTISSA_BITS))
 
 
 @inline

@@ -40,7 +40,7 @@ def update_user_scales(key: int, shape: float, user_starts: Array, weight: Array
             weighted_product += weight[r] * latent[r] * score[r]
         old = f64(scale[u])
         power = rows + 2 * shape - 1
-        quadratic = weighted_square / old**2 + 2 * shape
+        quadratic = weighted_square / (old * old) + 2 * shape
         normal = normal_quantile(uniform(key, 2 * u))
         scale[u] = _next_scale(old, power, quadratic, weighted_product / old, normal, uniform(key, 2 * u + 1))
         stretch = f32(scale[u] / old)

@@ -1,6 +1,7 @@
 """Models must survive a numba whose private parts have changed, and a disk cache that is stale or damaged."""
 
 import ast
+import itertools
 import os
 import shutil
 import subprocess
@@ -187,6 +188,29 @@ def test_arrays_of_any_layout_are_indexed_as_numpy_does():
         out = np.zeros(source.shape[::-1], np.float32)
         copy_transposed(source, np.zeros(source.shape, bool), out)
         np.testing.assert_array_equal(out.T, np.where(source > 2, source**2, -source))
+
+
+def test_ranges_run_as_in_python():
+    @jit.kernel
+    def visit(start, stop, step, out):
+        count = 0
+        for number in range(start, stop, step):
+            out[count] = number
+            count += 1
+        return count
+
+    out = np.zeros(20, np.int64)
+    for bounds in itertools.product(range(-5, 6), range(-5, 6), [-4, -2, -1, 1, 3, 16]):
+        assert out[: visit(*bounds, out)].tolist() == list(range(*bounds))
+
+
+def test_min_and_max_mix_types_and_keep_a_leading_nan_as_python_does():
+    @jit.kernel
+    def extremes(first, second):
+        return min(first, second), max(first, second)
+
+    for pair in [(-2, 1.5), (3, 1.5), (np.nan, 1.0), (1.0, np.nan)]:
+        np.testing.assert_array_equal(extremes(*pair), (min(pair), max(pair)))
 
 
 @pytest.mark.slow

@@ -148,7 +148,7 @@ class Ordinal(Likelihood):
     @staticmethod
     def _encode(link: Link, y: Array) -> Array:
         """Return the number of each row's level."""
-        number = np.zeros(len(y), np.uint8)
+        number = np.zeros(len(y), np.uint16)  # as in folding in, so that one compiled kernel serves both
         for level in link.levels[:-1]:
             number += y > level
         return number
