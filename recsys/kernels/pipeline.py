@@ -33,13 +33,17 @@ class _KernelLibrary(JITCodeLibrary):
         ll_module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
+        passes = self._codegen._module_pass_manager()
+        if not isinstance(passes, tuple):  # numba 0.61, whose llvmlite also cannot mark a function
+            passes.run(self._final_module)
+            return
         for function in self._final_module.functions:
             # The wrapper that unpacks Python's arguments is often longer than the kernel, and gains nothing.
             if function.name.startswith("_ZN7cpython"):
                 function.add_function_attribute("noinline")
                 function.add_function_attribute("optnone")
-        passes, builder = self._codegen._module_pass_manager()
-        passes.run(self._final_module, builder)
+        manager, builder = passes
+        manager.run(self._final_module, builder)
 
 
 class _SubroutineLibrary(_KernelLibrary):
