@@ -52,6 +52,13 @@ def _training_rows(data: str, reading: dict[str, Any], *, stream: bool, on_clust
     return recsys.load(data, **reading)
 
 
+def _handed_over(read: Any) -> Dataset | Stream:
+    """Return the rows of a cached function, which forgets them, so that a model can free them once they are encoded."""
+    rows = read()
+    read.cache_clear()
+    return rows
+
+
 def _schema(rows: Dataset | Stream) -> Schema:
     from recsys.data.loading import Stream
 
@@ -93,6 +100,7 @@ def fit(
     """
     import recsys
     from recsys.data.loading import load_like
+    from recsys.evaluation.capabilities import keeps_trace
     from recsys.evaluation.jobs import timed
     from recsys.models.ranking.base import Ranker
 
@@ -111,11 +119,17 @@ def fit(
     with options.cluster(scheduler) as client:
         rows = read(on_cluster=False) if scheduler and isinstance(model, Ranker) else read()  # it keeps its events
         output.note_dropped(rows.dropped)
-        arguments = options.given({"client": client})
+        about = str(rows) if isinstance(rows, recsys.Dataset) else data
+        validation_rows = None
         if validation:
-            arguments["validation"] = load_like(validation, _schema(rows), labelled=True, **options.file_part(reading))
+            validation_rows = load_like(validation, _schema(rows), labelled=True, **options.file_part(reading))
         with timed(summary, "seconds"):
-            model.fit(rows, **arguments)
+            if keeps_trace(model):
+                del rows
+                # A call with ** would hold on to its arguments.
+                model.fit(_handed_over(read), validation=validation_rows, client=client)
+            else:
+                model.fit(rows, **options.given({"client": client}))
     model.save(out)
     if trace:
         recsys.plot_trace(model, trace)
@@ -126,5 +140,4 @@ def fit(
         output.print_json(summary | {"model": name, "chosen": getattr(model, "chosen_", {}), "left_out": left_out})
         return
     output.note_left_out(left_out)
-    about = rows if isinstance(rows, recsys.Dataset) else data
     output.note(f"Trained {name} in {summary['seconds']:.1f} s on {about}\nSaved it to {out}")

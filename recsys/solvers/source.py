@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from typing import Protocol, TypeVar
 
 import numpy as np
@@ -71,9 +71,15 @@ def total(source: Source, function: Callable[[Rows], np.ndarray], threads: int) 
 class InMemory:
     """A `Source` of rows that this process holds."""
 
-    rows: Rows
+    all_rows: Rows
     seconds: np.ndarray | None = None  # if given, the latest rows are the ones held out
     pairs: np.ndarray | None = None  # (rows, 2) users and items, for rows that have them only as features
+    kept: np.ndarray | None = None  # the positions of the source's rows, if some of `all_rows` are held out
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The source's rows. SGD does without them, since they may be a copy of nearly all the data."""
+        return self.all_rows if self.kept is None else self.all_rows.take(self.kept)
 
     def _units(self) -> np.ndarray:
         """Return a number for what stays on one side with each row: its pair, or else its copies."""
@@ -98,11 +104,13 @@ class InMemory:
         held = self._held_out_mask(seed)
         if held.all():
             return None
-        return InMemory(self.rows.take(np.flatnonzero(~held))), self.rows.take(np.flatnonzero(held))
+        return InMemory(self.rows, kept=np.flatnonzero(~held)), self.rows.take(np.flatnonzero(held))
 
     def descents(self, plan: Plan) -> Callable[[Penalties], Descent]:
-        shards = shard_count(len(self.rows), plan.threads)
-        schedule = Schedule(plan.layout, self.rows, plan.link, shards=shards, seed=plan.seed, history=plan.history)
+        shards = shard_count(len(self.all_rows if self.kept is None else self.kept), plan.threads)
+        schedule = Schedule(
+            plan.layout, self.all_rows, plan.link, shards=shards, seed=plan.seed, history=plan.history, kept=self.kept
+        )
         return partial(Descent, plan, schedule)
 
     def arranged(self, plan: Plan) -> ArrangedRows:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from recsys.encoding.rows import Rows
-from recsys.solvers.choosing import Choice, StartOptimiser, choose, choose_by
+from recsys.solvers.choosing import choose, choose_by
 from recsys.solvers.epochs import Validation, follow, sample
 from recsys.solvers.fit import Fit
 from recsys.solvers.penalties import Penalties
@@ -44,9 +44,10 @@ def _sampled(sampler: Sampling, plan: Plan, validation: Validation | None) -> Fi
     return Fit(sampler.result(), trace, plan.epochs, burn_in=sampler.burn_in or 0, chains=plan.chains)
 
 
-def _on_all_rows(start: StartOptimiser, choice: Choice) -> Fit:
-    """Repeat the chosen run; or, if its model was kept, go on from that for a few epochs."""
-    chosen, kept = choice
+def _on_all_rows(source: Source, plan: Plan, prepare: PrepareSolver) -> Fit:
+    """Choose a run on held-out rows, and repeat it; or, if its model was kept, go on from that for a few epochs."""
+    chosen, kept = choose(source, plan, prepare)
+    start = prepare(source, plan)
     if kept is None:
         solver = start(chosen.path[0])
         fit = Fit.of(solver, follow(solver, chosen.path))
@@ -54,6 +55,7 @@ def _on_all_rows(start: StartOptimiser, choice: Choice) -> Fit:
     solver = start(chosen.path[-1])
     assert isinstance(solver, Continuing)
     solver.carry_on(kept.model.members[""], kept.adagrad)
+    del kept  # its parameters would lie beside the solver's and the result's
     further = max(round(_FURTHER_SHARE * chosen.epochs), _FEWEST_FURTHER_EPOCHS)
     follow(solver, chosen.path[-1:] * further)
     return Fit.of(solver, chosen)
@@ -68,5 +70,4 @@ def train(source: Source, plan: Plan, validation_rows: Rows | None, prepare: Pre
         _, fit = choose_by(validation, prepare(source, plan), is_worth_keeping=lambda solver, run: True)
         assert fit is not None
         return fit
-    choice = choose(source, plan, prepare)
-    return _on_all_rows(prepare(source, plan), choice)
+    return _on_all_rows(source, plan, prepare)

@@ -176,6 +176,7 @@ class FactorModel(FittedMachine):
         self._begin_fit()
         with serial_blas():
             problem = self._problem(data, y, sample_weight, client)
+            del data  # which frees the rows as they were read, unless the caller holds them
             return self._adopt(problem.training, fitting.trained(problem, self._plan(problem), validation))
 
     def partial_fit(

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import pairwise
+from operator import add
 from typing import Protocol
 
 import numpy as np
@@ -26,6 +28,7 @@ MAX_SHARDS = 8  # averaging more copies than this slows learning more than it sp
 _LEAST_SHARD_ROWS = 40_000
 _RUN_ROWS = 256  # stay together when an epoch's order is shuffled
 _ARRANGED_ROWS = 1 << 16  # in one task
+_TOTALLED_ENTRIES = 1 << 23  # at a time
 _MOST_COPIED_ENTRIES = 1 << 25  # more are left where they lie, which is a little slower to read than a shuffled copy
 # A long stay in one cell pulls the factors towards its users and items, so an epoch visits each cell several times.
 _VISIT_ROWS = 25_000
@@ -59,6 +62,12 @@ class Totals:
             squares=rows.index.size + rows.entries.squares,
             counts=np.concatenate(counts),
         )
+
+    @classmethod
+    def of_kept(cls, layout: Layout, rows: Rows, kept: Array) -> Totals:
+        """Return the totals of the rows at these positions, of which only a part is copied at a time."""
+        parts = 1 + len(rows.entries.column) // _TOTALLED_ENTRIES
+        return reduce(add, (cls.of(layout, rows.take(part)) for part in np.array_split(kept, parts)))
 
     def __add__(self, other: Totals) -> Totals:
         return Totals(**{name: value + getattr(other, name) for name, value in vars(self).items()})
@@ -94,21 +103,34 @@ def _in_order(entries: Sparse, order: Array, threads: int) -> Entries:
 class Schedule:
     """A `Feed` of rows in memory, shuffled into a cell for each pair of strata. Several fits can share them.
 
-    Rows without users and items have one cell for each thread.
+    Rows without users and items have one cell for each thread. Given `kept`, only the rows at those positions count.
     """
 
     def __init__(
-        self, layout: Layout, rows: Rows, link: Link, *, shards: int, seed: int, history: bool = False
+        self,
+        layout: Layout,
+        rows: Rows,
+        link: Link,
+        *,
+        shards: int,
+        seed: int,
+        history: bool = False,
+        kept: Array | None = None,
     ) -> None:
         self.shards = shards
-        self.totals = Totals.of(layout, rows)
+        self.totals = Totals.of(layout, rows) if kept is None else Totals.of_kept(layout, rows, kept)
+        entries = rows.entries.shifted(layout.starts[-2])
+        rows = replace(rows, entries=Sparse.empty())
+        if kept is not None:
+            rows = rows.take(kept)
         self.histories: list[History | None] = [None] * len(layout.blocks)
         if history:
             self.histories = _histories(layout, rows)
-        self._features_per_row = len(layout.blocks) + len(rows.entries.column) / len(rows)
+        self._features_per_row = self.totals.counts.sum() / len(rows)
         self._cells_per_thread = shards if layout.blocks else 1
         self._cell_starts, order = self._shuffle(layout, rows.index, np.random.default_rng(seed))
-        self.batch = self._arrange(layout, rows, link, order)
+        entries_in_order = _in_order(entries, order if kept is None else gather(kept, order), shards)
+        self.batch = self._arrange(layout, rows, entries_in_order, link, order)
 
     def _strata(self, layout: Layout, b: int) -> Array:
         """Return the stratum of each entity of block b. The strata have about equal numbers of rows."""
@@ -137,8 +159,8 @@ class Schedule:
         run(lambda keyed: shuffle(*keyed), keyed_cells, shards)
         return starts, order
 
-    def _arrange(self, layout: Layout, rows: Rows, link: Link, order: Array) -> Batch:
-        """Return the rows in this order, as the kernels take them."""
+    def _arrange(self, layout: Layout, rows: Rows, entries: Entries, link: Link, order: Array) -> Batch:
+        """Return the rows in this order, as the kernels take them. Their `entries` come apart, and already in it."""
         slots = np.empty_like(rows.index)
         y = np.empty(len(rows), np.float32)
         without_entries = Rows(rows.index, Sparse.empty(), rows.y)
@@ -150,7 +172,6 @@ class Schedule:
 
         run(fill, spans(len(rows), _ARRANGED_ROWS), self.shards)
         weight = rows.weights if rows.weight is None else gather(rows.weights, order, self.shards)
-        entries = _in_order(rows.entries.shifted(layout.starts[-2]), order, self.shards)
         return Batch(slots, entries, y, weight)
 
     def schedules(self, rng: np.random.Generator) -> Iterable[Schedule]:
