@@ -146,7 +146,7 @@ class Shard(Partition):
         sums = NO_SUMS
         if len(self.entries.column):
             sums = aligned(len(value), self.terms.width)
-            self._subtract_own_terms(state, value, sums)
+            value -= self._own_terms(state, sums)
         return Targets(value, observation.precision.copy(), sums)
 
     def solve_entities(

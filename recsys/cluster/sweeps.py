@@ -38,7 +38,7 @@ from recsys.solvers.plan import Plan
 from recsys.solvers.priors.columns import History
 from recsys.solvers.sgd.schedule import Totals
 from recsys.solvers.sweeps.chain import Overview, Result, Sweeps
-from recsys.solvers.sweeps.feature_sets import FeatureSet, Move, statistics_shape
+from recsys.solvers.sweeps.feature_sets import FeatureSet, Move, due_spans, statistics_shape
 from recsys.solvers.sweeps.pairs import NO_PAIRS, may_have_pair_biases, pairs_repeat
 from recsys.solvers.sweeps.partition import ChainState
 from recsys.solvers.sweeps.sessions import useful_shifts
@@ -189,12 +189,6 @@ class ClusterSweeps(Sweeps):
             return state, state
         return state, self._explained
 
-    def _update_set(self, number: int, prior: GaussianPriors, move: Move) -> None:
-        if number < len(self.block_priors):
-            self._update_block(number, prior, move)
-        else:
-            self._update_own_features(prior, move)
-
     def _update_block(self, b: int, prior: GaussianPriors, move: Move) -> None:
         owners = self.rows.owners[b]
         states = self._states()
@@ -207,15 +201,19 @@ class ClusterSweeps(Sweeps):
             self.w[slots][owner.entities] = w
             self.V[slots][owner.entities] = V
 
-    def _update_own_features(self, prior: GaussianPriors, move: Move) -> None:
+    def _update_own_features(self, prior: GaussianPriors, move: Move, due: Array | None) -> None:
         slots = range(*self.overview.layout.starts[-2:])
         no_rows = np.zeros((0, 0), np.int32)
         features = FeatureSet.of_entries(Sparse.empty(), no_rows, slots, rank=self.terms.rank)
         features_per_trip = _STATISTICS_PER_TRIP // math.prod(statistics_shape(self.terms.width))
         for start, stop in self.rows.runs:
             for piece in spans(stop - start, features_per_trip):
-                span = slice(start + piece.start, start + piece.stop)
+                wanted = due_spans(slice(start + piece.start, start + piece.stop), due)
+                if not wanted:
+                    continue
+                first = wanted[0].start
                 states = self._states()
-                calls = [(shard, *states, self._stream(), span) for shard in self.partitions]
+                calls = [(shard, *states, self._stream(), slice(first, wanted[-1].stop)) for shard in self.partitions]
                 statistics = added(self._run(Shard.statistics, calls))
-                features.update_from(span, statistics, prior, self.w, self.V, move)
+                for span in wanted:
+                    features.update_from(span, statistics[span.start - first :], prior, self.w, self.V, move)

@@ -33,6 +33,7 @@ from recsys.solvers.sweeps.pace import OVER_RELAXATION, is_dense, over_relaxatio
 from recsys.solvers.sweeps.partition import ChainState, Partition
 from recsys.solvers.sweeps.rescaling import Rescaling, next_rescaling
 from recsys.solvers.sweeps.row_effects import RowEffects
+from recsys.solvers.sweeps.turns import Turns
 
 Result = TypeVar("Result")
 
@@ -98,6 +99,7 @@ class Sweeps:
         blocks = range(len(overview.layout.blocks))
         self.block_priors = [self._block_prior(b, variance) for b in blocks]
         self.field_prior = self._field_prior(variance, BIAS_VARIANCE * share**0.5 / self._squared_value)
+        self._turns = self._own_turns()
 
         rng = np.random.default_rng(plan.seed)
         slots = overview.layout.starts[-1]
@@ -142,6 +144,15 @@ class Sweeps:
             prior.strength = growth(weight, typical)
         return prior
 
+    def _own_turns(self) -> Turns | None:
+        overview = self.overview
+        if overview.own_weights is None or self.field_prior is None:
+            return None
+        rows = overview.own_weights * (overview.rows / overview.weight)
+        occurrences = len(self.block_priors) * overview.rows + rows.sum()
+        mean_rows = occurrences / overview.layout.starts[-1]
+        return Turns(rows, self.field_prior.field, mean_rows=mean_rows, is_sampling=self.penalties is None)
+
     @property
     def priors(self) -> list[BlockPrior | FieldPrior]:
         """The prior of each set of features: the blocks, then any own features."""
@@ -178,8 +189,12 @@ class Sweeps:
         """End the row step. The rows were explained at this published state, and the intercept has moved since."""
         raise NotImplementedError
 
-    def _update_set(self, number: int, prior: GaussianPriors, move: Move) -> None:
-        """Update a block or, after the blocks, the own features."""
+    def _update_block(self, b: int, prior: GaussianPriors, move: Move) -> None:
+        """Update the users or the items."""
+        raise NotImplementedError
+
+    def _update_own_features(self, prior: GaussianPriors, move: Move, due: Array | None) -> None:
+        """Update the own features, or those of them in the mask `due`. This comes last before the next row step."""
         raise NotImplementedError
 
     def _state(self, link: Link | None = None) -> Any:
@@ -213,8 +228,11 @@ class Sweeps:
     def epoch(self) -> EpochRecord:
         """Take one sweep, and return the training loss at its start."""
         loss = self._row_step()
-        for number, prior in enumerate(self.priors):
-            self._update_set(number, prior.gaussians(), self._move(prior))
+        for b, prior in enumerate(self.block_priors):
+            self._update_block(b, prior.gaussians(), self._move(prior))
+        if self.field_prior and self._turns:
+            due = self._turns.due(self.epochs)
+            self._update_own_features(self.field_prior.gaussians(), self._move(self.field_prior), due)
         self._update_priors()
         self.epochs += 1
         return {"loss": loss}

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from recsys.arrays import offsets
+from recsys.kernels.context import list_occurrences
 from recsys.kernels.dual import Covariances
 from recsys.kernels.ffm_solve import FieldRows, solve_fields
-from recsys.kernels.grouping import exclusive_runs, group
+from recsys.kernels.grouping import count_keys, exclusive_runs, group
 from recsys.kernels.jit import LANES, Array, aligned
 from recsys.kernels.solve import GaussianPriors, Occurrences, Targets, solve, workspace
 from recsys.parallel import balanced, gather, run
 from recsys.solvers.priors.covariances import NO_COVARIANCES, covariances_of, most_dual_rows
 from recsys.solvers.state.terms import NO_SUMS, FieldTerms
 from recsys.sparse import Sparse
+
+SpanUpdate = Callable[[slice], None]  # updates consecutive features, in order
 
 # Costs are in multiply-adds, roughly.
 _LEAST_TASK = 6e6
@@ -44,6 +49,14 @@ TO_THE_MEAN = Move()  # the move of ALS
 def statistics_shape(width: int) -> tuple[int, int]:
     """Return the shape of one feature's sufficient statistics; see `shared` in `recsys.kernels.solve.solve`."""
     return width + 3, max(width, 2)
+
+
+def due_spans(features: slice, due: Array | None) -> list[slice]:
+    """Return the spans of these features that are `due`, which is a mask of all features, or None if all are."""
+    if due is None:
+        return [features]
+    edges = features.start + np.flatnonzero(np.diff(due[features], prepend=False, append=False))
+    return [slice(start, stop) for start, stop in edges.reshape(-1, 2).tolist()]
 
 
 def _stages(cost: Array, run_edges: list[int], threads: int) -> list[list[slice]]:
@@ -79,9 +92,12 @@ def entity_occurrences(slots: Array, block: int, entities: range, threads: int =
     return Occurrences(indptr, row=order, value=_NO_VALUES, partners=gather(partners, order, threads))
 
 
-def _entry_occurrences(entries: Sparse, slots: Array, features: int, threads: int) -> tuple[Occurrences, Array]:
+def entry_occurrences(entries: Sparse, slots: Array, features: int, threads: int) -> tuple[Occurrences, Array]:
     """Group rows by their own features, and return the number of each feature's run as well."""
-    indptr, row, value = entries.transpose(features)
+    indptr = offsets(count_keys(entries.column, features))
+    row = np.empty(len(entries.column), np.int32)
+    value = np.empty(len(entries.column), np.float32)
+    list_occurrences(entries, indptr[:-1].copy(), row, value)
     run_of = np.empty(features, np.int64)
     exclusive_runs(indptr, row, np.full(entries.rows, -1, np.int32), run_of)
     return Occurrences(indptr, row, value, partners=gather(slots, row, threads)), run_of
@@ -120,7 +136,7 @@ class FeatureSet:
     @classmethod
     def of_entries(cls, entries: Sparse, slots: Array, features: range, *, rank: int, threads: int = 1) -> FeatureSet:
         """Return the rows' own features, which lie in these slots. `entries` numbers them from 0."""
-        occurrences, run_of = _entry_occurrences(entries, slots, len(features), threads)
+        occurrences, run_of = entry_occurrences(entries, slots, len(features), threads)
         return cls(occurrences, base=features.start, rank=rank, threads=threads, run_of=run_of)
 
     def partners(self, slots: int) -> Sparse:
@@ -136,14 +152,32 @@ class FeatureSet:
         running = np.concatenate([[0], np.cumsum(ordered, dtype=np.float64)])
         return np.diff(running[indptr])
 
-    def update(self, targets: Targets, prior: GaussianPriors, w: Array, V: Array, move: Move = TO_THE_MEAN) -> None:
-        """Update every feature's bias and vector, given all the others."""
+    def update(
+        self,
+        targets: Targets,
+        prior: GaussianPriors,
+        w: Array,
+        V: Array,
+        move: Move = TO_THE_MEAN,
+        due: Array | None = None,
+    ) -> None:
+        """Update each feature's bias and vector, given all the others. `due` is a mask of those that are to move."""
+        update_span = self._updater(targets, prior, w, V, move)
+        for stage in self._stages:
+            self._run_stage(stage, update_span, due)
+
+    def _updater(self, targets: Targets, prior: GaussianPriors, w: Array, V: Array, move: Move) -> SpanUpdate:
         covariances = NO_COVARIANCES
         if self._short_features >= _SHORT_FEATURES_PER_INVERSE * len(prior.precision):
             covariances = covariances_of(prior.precision, self.rank)
-        update_span = partial(self._solve, targets=targets, prior=prior, covariances=covariances, w=w, V=V, move=move)
-        for stage in self._stages:
-            run(update_span, stage, self.threads)
+        return partial(self._solve, targets=targets, prior=prior, covariances=covariances, w=w, V=V, move=move)
+
+    def _run_stage(self, stage: list[slice], update_span: SpanUpdate, due: Array | None) -> None:
+        def update_due(task: slice) -> None:
+            for span in due_spans(task, due):
+                update_span(span)
+
+        run(update_due, stage, self.threads)
 
     def statistics(self, span: slice, targets: Targets, w: Array, V: Array) -> Array:
         """Return the sufficient statistics of some features of one run. Those of different rows add up."""
@@ -181,11 +215,11 @@ class FieldAwareSet(FeatureSet):
 
     def __init__(self, entries: Sparse, terms: FieldTerms, *, threads: int = 1) -> None:
         no_blocks = np.zeros((entries.rows, 0), np.int32)
-        occurrences, run_of = _entry_occurrences(entries, no_blocks, len(terms.field), threads)
+        occurrences, run_of = entry_occurrences(entries, no_blocks, len(terms.field), threads)
         super().__init__(occurrences, base=0, rank=terms.width, threads=threads, run_of=run_of)
         self._rows = FieldRows(entries, terms.field, plane_width=terms.shape.fields * terms.shape.quad)
 
-    def update(self, targets: Targets, prior: GaussianPriors, w: Array, V: Array, move: Move = TO_THE_MEAN) -> None:
+    def _updater(self, targets: Targets, prior: GaussianPriors, w: Array, V: Array, move: Move) -> SpanUpdate:
         def update_span(span: slice) -> None:
             most_rows = np.diff(self.occurrences.indptr[span.start : span.stop + 1]).max(initial=0)
             gathered = aligned(most_rows + 1, self.rank)
@@ -194,5 +228,4 @@ class FieldAwareSet(FeatureSet):
             scratch = workspace(self.rank)
             solve_fields(span.start, span.stop, *problem, noise, correlation, key, w, V, gathered, *scratch)
 
-        for stage in self._stages:
-            run(update_span, stage, self.threads)
+        return update_span

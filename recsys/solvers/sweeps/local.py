@@ -12,8 +12,10 @@ import numpy as np
 from recsys.arrays import offsets
 from recsys.data.schema import USER
 from recsys.encoding.rows import Layout, Rows
+from recsys.kernels.context import entity_terms
 from recsys.kernels.grouping import group
 from recsys.kernels.jit import Array, aligned
+from recsys.kernels.simd import width_hint
 from recsys.kernels.solve import GaussianPriors, Targets
 from recsys.parallel import run, spans, spans_by_cost
 from recsys.solvers.penalties import Penalties
@@ -22,6 +24,7 @@ from recsys.solvers.priors.columns import History, histories
 from recsys.solvers.state.sessions import SHIFTS, moments
 from recsys.solvers.state.terms import NO_SUMS, FactorTerms, FieldTerms
 from recsys.solvers.sweeps.chain import Overview, Result, Sweeps
+from recsys.solvers.sweeps.context import ContextSet
 from recsys.solvers.sweeps.feature_sets import FeatureSet, FieldAwareSet, Move
 from recsys.solvers.sweeps.pairs import NO_PAIRS, may_have_pair_biases, pairs_repeat, row_pairs, sorted_pairs
 from recsys.solvers.sweeps.partition import ChainState, Partition
@@ -35,6 +38,7 @@ class LocalPartition(Partition):
 
     targets: Targets  # its share of those of all the rows
     _has_terms = False  # whether their values are the rows' terms instead, as they are during a row step
+    _stored_own_terms: Array | None = None  # the part of those terms that an FM's own features have on their own
     _session_offset: Array | None = None  # each row's sum of session biases
 
     def with_session_biases(self) -> LocalPartition:
@@ -42,6 +46,16 @@ class LocalPartition(Partition):
         partition = copy(self)
         partition._session_offset = np.zeros(len(self.slots), np.float32)
         return partition
+
+    def join_entities(self, w: Array, V: Array) -> None:
+        """Add the rows' users and items to their targets and sums, so that own features need not fetch them."""
+        target = self.targets.value
+        target -= self._entity_terms(w, V, joins=True)
+
+    def _entity_terms(self, w: Array, V: Array, *, joins: bool) -> Array:
+        terms = np.empty(len(self.slots), np.float32)
+        entity_terms(self.slots, w, V, self.targets.sums, joins, terms, width_hint(V.shape[1]))
+        return terms
 
     def _intercept_and_sessions(self, state: ChainState) -> Array | np.float32:
         intercept = np.float32(state.w0)
@@ -54,9 +68,19 @@ class LocalPartition(Partition):
 
     def _scores(self, state: ChainState) -> Array:
         if not self._has_terms:
-            self.targets.value[:] = self._terms(state.w, state.V)
-            self._has_terms = True
+            self._store_terms(state)
         return self.targets.value + self._offset(state)
+
+    def _store_terms(self, state: ChainState) -> None:
+        terms = self.targets.value
+        if len(self.targets.sums):
+            self._stored_own_terms = self._own_terms(state, self.targets.sums)
+            terms[:] = self._stored_own_terms
+            if self.slots.shape[1]:
+                terms += self._entity_terms(state.w, state.V, joins=False)
+        else:
+            terms[:] = self._terms(state.w, state.V)
+        self._has_terms = True
 
     def _note_session_change(self, change: Array) -> None:
         assert self._session_offset is not None
@@ -69,8 +93,9 @@ class LocalPartition(Partition):
         else:
             target += residual
         self._has_terms = False
-        if len(self.targets.sums):
-            self._subtract_own_terms(state, target, self.targets.sums)
+        if self._stored_own_terms is not None:
+            target -= self._stored_own_terms
+            self._stored_own_terms = None
         self.targets.precision[:] = precision
 
 
@@ -183,7 +208,7 @@ class LocalRows:
             entries = features.entries.shifted(-slots.start)
             if isinstance(plan.terms, FieldTerms):
                 return FieldAwareSet(entries, plan.terms, threads=plan.threads)
-            return FeatureSet.of_entries(entries, features.index, slots, rank=plan.terms.rank, threads=plan.threads)
+            return ContextSet(entries, slots, rank=plan.terms.rank, threads=plan.threads)
 
         return run(feature_set, range(blocks + 1 if has_own_features else blocks), plan.threads)
 
@@ -233,5 +258,10 @@ class LocalSweeps(Sweeps):
         target = self.rows.targets.value
         target -= np.float32(intercept_change)
 
-    def _update_set(self, number: int, prior: GaussianPriors, move: Move) -> None:
-        self.rows.sets[number].update(self.rows.targets, prior, self.w, self.V, move)
+    def _update_block(self, b: int, prior: GaussianPriors, move: Move) -> None:
+        self.rows.sets[b].update(self.rows.targets, prior, self.w, self.V, move)
+
+    def _update_own_features(self, prior: GaussianPriors, move: Move, due: Array | None) -> None:
+        if self.block_priors:
+            run(lambda partition: partition.join_entities(self.w, self.V), self.partitions, self.threads)
+        self.rows.sets[-1].update(self.rows.targets, prior, self.w, self.V, move, due)

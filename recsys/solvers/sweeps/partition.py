@@ -154,11 +154,11 @@ class Partition:
         """Return each row's sum of linear and pair terms."""
         return self.terms.scores(self.slots, self.entries, w[None], V[None])[0]
 
-    def _subtract_own_terms(self, state: ChainState, target: Array, sums: Array) -> None:
-        """Take the terms of the rows' own features alone from `target`, and fill `sums`; see `Targets`."""
+    def _own_terms(self, state: ChainState, sums: Array) -> Array:
+        """Return the terms of the rows' own features alone, and fill `sums`; see `Targets`."""
         assert isinstance(self.terms, FactorTerms)
-        no_blocks = np.zeros((len(target), 0), np.int32)
-        target -= self.terms.scores(no_blocks, self.entries, state.w[None], state.V[None], sums)[0]
+        no_blocks = np.zeros((len(sums), 0), np.int32)
+        return self.terms.scores(no_blocks, self.entries, state.w[None], state.V[None], sums)[0]
 
     def _offset(self, state: ChainState) -> Array | np.float32:
         """Return each row's offset, or the one that all have."""
