@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _DEMO_MODELS = ("baseline", "user-knn", "item-knn", "mf-sgd", "mf-als", "fm")
-_DEMO_DENSITIES = (0.02, 0.05, 0.1)
+_DEMO_DENSITIES = (0.01, 0.02, 0.04, 0.1)
 _DEMO_SWEEPS = 50  # of each FM in the study, which has a dozen of them
 
 
@@ -58,7 +58,7 @@ def demo(out: str, as_json: bool) -> None:
     import recsys
     from recsys.studies.api import SPARSITY_MODELS
 
-    data = recsys.synthetic(users=300, items=200, ratings=7500)
+    data = recsys.synthetic()
     output.note(f"Comparing models on {data}\n")
     table = recsys.compare(data, _DEMO_MODELS).drop(columns="cold_rows")
     if not as_json:
