@@ -124,9 +124,8 @@ def fit(
         if validation:
             validation_rows = load_like(validation, _schema(rows), labelled=True, **options.file_part(reading))
         with timed(summary, "seconds"):
-            if keeps_trace(model):
+            if keeps_trace(model):  # it frees the rows once they are encoded, unless a name or a ** call holds them
                 del rows
-                # A call with ** would hold on to its arguments.
                 model.fit(_handed_over(read), validation=validation_rows, client=client)
             else:
                 model.fit(rows, **options.given({"client": client}))

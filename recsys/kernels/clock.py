@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-_NOTICE = "recsys is compiling its kernels for this CPU, which takes some seconds, once."
+_NOTICE = "recsys is compiling kernels for this CPU, which takes some seconds. Later runs reuse them."
 
 
 class CompileClock:

@@ -65,7 +65,7 @@ def test_a_sweep_moves_just_the_features_that_are_due(data):
 
 @pytest.mark.parametrize(("is_sampling", "expected"), [(True, [24, 24, 8, 3]), (False, [24, 24, 12, 12])])
 def test_a_feature_with_more_rows_is_updated_less_often(is_sampling, expected):
-    schedule = Turns(np.array([10, 2999, 4500, 10**6]), np.arange(4), mean_rows=100, is_sampling=is_sampling)
+    schedule = Turns(np.array([10, 9999, 15_000, 10**6]), np.arange(4), mean_rows=100, is_sampling=is_sampling)
     assert schedule.due(0) is None
     assert sum(schedule.due(sweep) for sweep in range(100, 124)).tolist() == expected
 

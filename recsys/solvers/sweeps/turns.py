@@ -12,7 +12,7 @@ import numpy as np
 from recsys.kernels.jit import Array
 
 # A feature's interval, in sweeps, grows by one for every so many of its rows. The larger of these two counts.
-_ROWS_PER_SWEEP = 1500
+_ROWS_PER_SWEEP = 5000
 _MEAN_ROWS_PER_SWEEP = 2  # times those of the average feature; where all are common, none can wait for the others
 
 _LONGEST_INTERVAL = 8
