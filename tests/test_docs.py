@@ -50,11 +50,26 @@ def test_examples_run(page, tmp_path, monkeypatch):
             exec(code, names)
 
 
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def leads_somewhere(link, page):
+    path, _, anchor = link.partition("#")
+    target = page.parent / path if path else page
+    return target.exists() and (not anchor or anchor in anchors(target))
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!http)([^)]+)", page.read_text("utf-8"))
+    assert [link for link in links if not leads_somewhere(link, page)] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_and_generated_tables(page):
-    text = page.read_text("utf-8")
-    assert [target for target in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / target).exists()] == []
-    assert not re.search(r"<!-- \S+ -->\n<!-- /", text)
+def test_generated_tables_have_rows(page):
+    assert not re.search(r"<!-- \S+ -->\n(.*\n){0,2}<!-- /", page.read_text("utf-8"))
 
 
 def test_the_settings_table_is_current():
