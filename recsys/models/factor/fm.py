@@ -26,7 +26,7 @@ _DEFAULTS_FOR_RATINGS = {
         epochs=15,
         reg=0.1,
         reg_bias=0.05,
-        start=Start(factors=0.75, biases=5.0, per_entity=True),
+        start=Start(factors=0.72, biases=2.5, per_entity=True, extra_rows=20),
         bands={FACTORS: Band(-0.01, 0.02), BIASES: Band(-0.01, 0.1), CONTEXT: Band(0.0, 0.04)},
         rates=LearningRates(biases=0.06, pairs=0.2),
         accelerated_rate=0.3,

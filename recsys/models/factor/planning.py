@@ -37,6 +37,7 @@ class Start(NamedTuple):
     factors: float
     biases: float | None = None  # None for the default
     per_entity: bool = False  # whether they are for ratings, and scale with a typical entity's rows; see `_start`
+    extra_rows: float = 0.0  # are added to those, which raises the penalty on the factors of sparse data
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,21 +61,22 @@ def are_ratings(problem: Problem) -> bool:
     return has_ids and not problem.is_binary
 
 
-def _start(start: Start, problem: Problem, plan: Plan) -> Start:
-    """Return the starting penalties in the solver's own units.
+def _start(start: Start, problem: Problem, plan: Plan) -> tuple[float, float | None]:
+    """Return the starting penalties on the factors and the biases, in the solver's own units.
 
     Factors stop fitting noise at a penalty near the noise's largest singular value, which grows as the root of an
     entity's rows. The best penalty on a bias does not grow. SGD divides both among the entity's rows.
     """
     if not start.per_entity:
-        return start
+        return start.factors, start.biases
     layout = problem.layout
     users, items = map(len, layout.blocks) if layout.blocks else (layout.groups[role] for role in ROLES)
     typical_rows = problem.rows / max(users * items, 1) ** 0.5
     share = 1 / typical_rows if plan.solver == "sgd" else 1.0
     has_prior_means = plan.history or any(block.groups for block in layout.blocks)
-    factors = start.factors * typical_rows**0.5 * (_AROUND_PRIOR_MEANS if has_prior_means else 1.0)
-    return Start(share * factors, start.biases and share * start.biases)
+    growth = (typical_rows + start.extra_rows) ** 0.5
+    factors = start.factors * growth * (_AROUND_PRIOR_MEANS if has_prior_means else 1.0)
+    return share * factors, start.biases and share * start.biases
 
 
 def _group_multiples(layout: Layout, given: Mapping[str, float]) -> dict[str, float]:
@@ -110,7 +112,7 @@ def with_penalties(
 def with_adaptation(plan: Plan, defaults: OptimiserDefaults, problem: Problem, *, learns_biases: bool) -> Plan:
     """Return the plan of a fit that learns its penalties."""
     assert plan.penalties is not None
-    factors, biases, _ = _start(defaults.start, problem, plan)
+    factors, biases = _start(defaults.start, problem, plan)
     start = replace(plan.penalties, factors=factors)
     if biases and learns_biases:
         start = replace(start, biases=biases)
@@ -125,7 +127,7 @@ def with_adaptation(plan: Plan, defaults: OptimiserDefaults, problem: Problem, *
 def accelerated(plan: Plan, defaults: OptimiserDefaults, problem: Problem) -> Plan:
     """Return the plan with all that lets it learn in fewer epochs. It then needs the right penalties all the more."""
     rates = plan.rates._replace(pairs=defaults.accelerated_rate or plan.rates.pairs)
-    first_reg = _start(defaults.start, problem, plan).factors
+    first_reg, _ = _start(defaults.start, problem, plan)
     return replace(plan, rates=rates, first_reg=first_reg, starts_small=not problem.is_binary)
 
 
