@@ -6,7 +6,7 @@ from experiments.common import FIGURES
 
 _FASTER = "#8fb8d8"
 _SLOWER = "#e0a080"
-_LABEL_ROOM = 1.6  # the axis reaches this many times beyond the longest bars
+_LABEL_ROOM = 2.5  # the axis reaches this many times beyond the longest bars
 
 
 def draw_ratios(lines):
