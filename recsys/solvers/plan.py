@@ -65,6 +65,7 @@ class Plan:
     # SGD and ALS
     penalties: Penalties | None = None  # unless they are learned
     adaptation: Adaptation | None = None
+    is_accelerated: bool = False
     first_reg: float = 0.0  # if it is higher, a given penalty on the factors is reached from this one
     patience: int | None = None  # epochs without progress before stopping; None for no early stopping
     most_epochs: int = 0  # when stopping early

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from recsys import FM, MF, Dataset, evaluate
+from recsys import FM, MF, Dataset, evaluate, load_model
 from recsys.encoding.rows import Layout, Rows
 from recsys.solvers import epochs
 from recsys.solvers.calibration import Calibration
@@ -84,6 +84,17 @@ def test_useless_context_is_muted_and_the_ids_stay_free():
     assert evaluate(model, test)["rmse"] < 1.05 * evaluate(MF().fit(train), test)["rmse"]
 
 
+@pytest.mark.parametrize("solver", ["sgd", "als"])
+def test_what_was_learned_is_saved(solver, tmp_path):
+    model = MF(solver=solver).fit(Dataset(planted(100, 80, 3000, signal=1, noise=0.5)))
+    model.save(tmp_path / "model")
+    loaded = load_model(tmp_path / "model")
+    assert loaded.chosen_ == model.chosen_
+    assert loaded.chosen_["accelerate"]
+    assert "reg" in loaded.trace_
+    pd.testing.assert_frame_equal(loaded.trace_, model.trace_)
+
+
 def test_a_given_penalty_is_kept():
     data = Dataset(planted(300, 200, 20_000, signal=1, noise=0.1))
     assert MF(reg_bias=0.3).fit(data).chosen_["reg_bias"] == 0.3
@@ -92,7 +103,11 @@ def test_a_given_penalty_is_kept():
 
 @pytest.mark.parametrize("solver", ["sgd", "als"])
 def test_choosing_takes_few_more_epochs_than_the_fit(solver, epochs_run):
-    model = MF(solver=solver).fit(Dataset(planted(500, 300, 40_000, signal=0.6, noise=1)))
+    frame = planted(500, 300, 40_000, signal=0.6, noise=1)
+    # With no true biases, those of the model would overfit, and the run would rightly start again.
+    rng = np.random.default_rng(1)
+    frame["rating"] += rng.normal(0, 0.4, 500)[frame["user"]] + rng.normal(0, 0.4, 300)[frame["item"]]
+    model = MF(solver=solver).fit(Dataset(frame))
     assert len(epochs_run) <= 2.2 * model.chosen_["epochs"] + 4
 
 

@@ -47,3 +47,10 @@ def test_intervals_explanations_lists_and_updates_are_the_same(name, saved_again
         check_fold_in_of_factors(name, np.array(found["fold_in"]), np.array(expected.pop("fold_in")))
     for question, answer in expected.items():
         assert found[question] == pytest.approx(answer, abs=5e-4), question
+
+
+def test_the_chosen_settings_are_those_that_the_release_reported():
+    """Its search left a quarter of the penalty on the history and on every side column."""
+    chosen = load_model(STORED / "fm-als-side-penalty.recsys").chosen_
+    assert chosen["reg_groups"] == dict.fromkeys(["(history)", "age", "group", "genres", "year"], 0.25)
+    assert not chosen["accelerate"]

@@ -171,13 +171,10 @@ class FittedMachine(Predictor[FactorState]):
     def trace_(self) -> pd.DataFrame:
         """For each epoch: the seconds so far, the training loss as it began, any noise and any validation score.
 
+        A fit that learns its penalties has each epoch's `reg`.
         With several chains, `loss` and `noise` are their means, and `loss_0`, `noise_0` and so on are their own.
         """
         return pd.DataFrame(self.state_.trace)
-
-    @property
-    def _accelerates(self) -> bool:
-        raise NotImplementedError
 
     @property
     def chosen_(self) -> dict[str, Any]:
@@ -188,7 +185,7 @@ class FittedMachine(Predictor[FactorState]):
         if penalties is None:
             return chosen | {"burn_in": state.burn_in, "draws": parameters.draws, "chains": state.chains}
         chosen |= {"reg": penalties.factors, "reg_bias": penalties.biases, "reg_groups": dict(penalties.groups) or None}
-        return chosen | {"accelerate": self._accelerates}
+        return chosen | {"accelerate": state.is_accelerated}
 
     def design(self, data: Any, *, users: Any = None, items: Any = None) -> Any:
         """Return the x of the model's equation: a SciPy matrix with a column for each of `feature_names_`.

@@ -36,13 +36,13 @@ from recsys.storage.record import all_finite
 _MODERATING_ROWS = 1000
 
 
-def _state_of(fit: Fit, problem: Problem, solver: str) -> FactorState:
+def _state_of(fit: Fit, problem: Problem, plan: Plan) -> FactorState:
     tables = [member.table for member in fit.model.members.values()]
     if not all(all_finite(table.w) and all_finite(table.V) for table in tables):
         raise InputError(f"training diverged in epoch {fit.epochs}: lower learning_rate or raise reg")
     return FactorState(
         training=problem.training,
-        solver=solver,
+        solver=plan.solver,
         encoder=problem.encoder,
         model=fit.model,
         trace={name: np.array([record[name] for record in fit.trace]) for name in fit.trace[0]},
@@ -50,6 +50,7 @@ def _state_of(fit: Fit, problem: Problem, solver: str) -> FactorState:
         burn_in=fit.burn_in,
         chains=fit.chains,
         penalties=fit.penalties,
+        is_accelerated=plan.is_accelerated,
         adagrad=fit.adagrad,
     )
 
@@ -73,7 +74,7 @@ def trained(problem: Problem, plan: Plan, validation: Any = None) -> FactorState
     if plan.layout.blocks and (plan.history or plan.solver == "mcmc"):
         short = find_short_histories(source, plan) if plan.history else []
         fit = replace(fit, model=fit.model.map(lambda member: with_cold_start(member, source, plan, short)))
-    return _state_of(fit, problem, plan.solver)
+    return _state_of(fit, problem, plan)
 
 
 def _new_places(state: FactorState, training: TrainingData, encoder: Encoder) -> np.ndarray:
@@ -137,7 +138,7 @@ def continued(
     earlier_loss = loss_on(source, solver.current(), plan)
     fit = Fit.of(solver, follow(solver, [penalties] * epochs))
     require_progress(fit, plan, problem, source, earlier_loss)
-    return _state_of(replace(fit, epochs=state.epochs + epochs), problem, plan.solver)
+    return _state_of(replace(fit, epochs=state.epochs + epochs), problem, plan)
 
 
 def folded_in(state: FactorState, rows: IndexedRows, training: TrainingData, *, seed: int, threads: int) -> FactorState:

@@ -80,10 +80,6 @@ class FactorModel(FittedMachine):
             if isinstance(multiple, bool) or not isinstance(multiple, int | float) or not 0 <= multiple <= 1e9:
                 raise InputError(f"reg_groups[{group!r}] must be a number from 0, not {multiple!r}")
 
-    @property
-    def _accelerates(self) -> bool:
-        return self.reg is None if self.accelerate is None else bool(self.accelerate)
-
     def _optimised(self, plan: Plan, problem: Problem, defaults: planning.OptimiserDefaults) -> Plan:
         plan = planning.with_penalties(
             plan,
@@ -96,7 +92,8 @@ class FactorModel(FittedMachine):
         plan = replace(plan, rates=defaults.rates)
         if self.reg is None:
             plan = planning.with_adaptation(plan, defaults, problem, learns_biases=self.reg_bias is None)
-        if self._accelerates and problem.is_local_fit:
+        accelerates = self.reg is None if self.accelerate is None else self.accelerate
+        if accelerates and problem.is_local_fit:
             plan = planning.accelerated(plan, defaults, problem)
         return planning.with_schedule(
             plan, defaults, epochs=self.epochs, early_stopping=self.early_stopping, learning_rate=self.learning_rate

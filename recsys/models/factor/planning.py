@@ -128,7 +128,7 @@ def accelerated(plan: Plan, defaults: OptimiserDefaults, problem: Problem) -> Pl
     """Return the plan with all that lets it learn in fewer epochs. It then needs the right penalties all the more."""
     rates = plan.rates._replace(pairs=defaults.accelerated_rate or plan.rates.pairs)
     first_reg, _ = _start(defaults.start, problem, plan)
-    return replace(plan, rates=rates, first_reg=first_reg, starts_small=not problem.is_binary)
+    return replace(plan, is_accelerated=True, rates=rates, first_reg=first_reg, starts_small=not problem.is_binary)
 
 
 def with_schedule(

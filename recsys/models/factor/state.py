@@ -31,7 +31,7 @@ from recsys.storage.record import Contents, Record, within
 SOLVERS = ("sgd", "als", "mcmc")
 
 _OFFSETS: tuple[type[Offset], ...] = (SessionEffects, PairEffects, UserScales, ColdStart)
-_TRACE_COLUMNS = {"epoch": np.int64, "seconds": float, "loss": float, "noise": float, "validation": float}
+_TRACE_COLUMNS = {"epoch": np.int64, "seconds": float, "loss": float, "noise": float, "reg": float, "validation": float}
 _COLUMNS_BY_CHAIN = ("loss", "noise")
 _FORMAT_1_BURN_IN_SHARE = 0.15
 
@@ -47,6 +47,7 @@ class FactorState(PicklesFieldsOnly):
     burn_in: int  # of MCMC, and else 0
     chains: int  # whose draws lie one chain after another
     penalties: Penalties | None  # of SGD and ALS
+    is_accelerated: bool
     adagrad: AdaGradState | None  # of SGD
 
     @property
@@ -98,7 +99,7 @@ class FactorState(PicklesFieldsOnly):
         for name, member in self.model.members.items():
             contents |= within(name, member.contents()) if name else member.contents()
         if self.penalties:
-            contents |= within("penalties", self.penalties.contents())
+            contents |= within("penalties", self.penalties.contents()) | {"accelerated": self.is_accelerated}
         if self.adagrad:
             contents |= within("adagrad", self.adagrad.contents())
         return contents
@@ -127,6 +128,7 @@ class FactorState(PicklesFieldsOnly):
             burn_in=_read_burn_in(record, epochs, burn_in_setting) if solver == "mcmc" else 0,
             chains=chains,
             penalties=None if solver == "mcmc" else Penalties.read(record.part("penalties")),
+            is_accelerated="accelerated" in record and record.value("accelerated", bool),
             adagrad=AdaGradState.read(record.part("adagrad"), adagrad_lines) if solver == "sgd" else None,
         )
 
