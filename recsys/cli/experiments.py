@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _DEMO_MODELS = ("baseline", "user-knn", "item-knn", "mf-sgd", "mf-als", "fm")
 _DEMO_DENSITIES = (0.01, 0.02, 0.04, 0.1)
-_DEMO_SWEEPS = 50  # of each FM in the study, which has a dozen of them
+_DEMO_SWEEPS = 50  # of each FM in the study, which has sixteen of them
 
 
 def _measures_and_times(table: pd.DataFrame) -> pd.DataFrame:

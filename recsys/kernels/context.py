@@ -25,17 +25,6 @@ class Changes(NamedTuple):
 
 
 @kernel
-def list_occurrences(entries: Any, cursor: Array, row: Array, value: Array) -> None:
-    """Write the `row` and `value` of each of the CSR `entries` at its feature's `cursor`, and advance that."""
-    for r in range(len(entries.indptr) - 1):
-        for p in range(entries.indptr[r], entries.indptr[r + 1]):
-            feature = entries.column[p]
-            row[cursor[feature]] = r
-            value[cursor[feature]] = entries.value[p]
-            cursor[feature] += 1
-
-
-@kernel
 def entity_terms(slots: Array, w: Array, V: Array, sums: Array, joins: bool, out: Array, width_hint: Any) -> None:
     """Compute what each row's user and item add to the score of its own features.
 

@@ -230,7 +230,7 @@ def _factors(state: Node) -> Contents:
     if parameters["timed"]:
         contents |= within("timed", _parameters(parameters["timed"]))
     if state["penalties"]:
-        contents |= within("penalties", _penalties(state["penalties"], state["encoder"]))
+        contents |= within("penalties", _penalties(state["penalties"], state["encoder"])) | {"accelerated": False}
     if state["momentum"]:
         contents |= within("adagrad", _pick(state["momentum"], "sums", "counts"))
     return contents

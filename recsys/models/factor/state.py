@@ -128,7 +128,7 @@ class FactorState(PicklesFieldsOnly):
             burn_in=_read_burn_in(record, epochs, burn_in_setting) if solver == "mcmc" else 0,
             chains=chains,
             penalties=None if solver == "mcmc" else Penalties.read(record.part("penalties")),
-            is_accelerated="accelerated" in record and record.value("accelerated", bool),
+            is_accelerated=solver != "mcmc" and record.value("accelerated", bool),
             adagrad=AdaGradState.read(record.part("adagrad"), adagrad_lines) if solver == "sgd" else None,
         )
 

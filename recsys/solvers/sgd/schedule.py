@@ -163,10 +163,10 @@ class Schedule:
         """Return the rows in this order, as the kernels take them. Their `entries` come apart, and already in it."""
         slots = np.empty_like(rows.index)
         y = np.empty(len(rows), np.float32)
-        without_entries = Rows(rows.index, Sparse.empty(), rows.y)
+        ids_and_targets = Rows(rows.index, rows.entries, rows.y)
 
         def fill(span: slice) -> None:
-            taken = without_entries.take(order[span])
+            taken = ids_and_targets.take(order[span])
             slots[span], _ = layout.slots(taken)
             y[span] = link.internal(taken.targets)
 

@@ -9,11 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from recsys.arrays import offsets
-from recsys.kernels.context import list_occurrences
 from recsys.kernels.dual import Covariances
 from recsys.kernels.ffm_solve import FieldRows, solve_fields
-from recsys.kernels.grouping import count_keys, exclusive_runs, group
+from recsys.kernels.grouping import exclusive_runs, group
 from recsys.kernels.jit import LANES, Array, aligned
 from recsys.kernels.solve import GaussianPriors, Occurrences, Targets, solve, workspace
 from recsys.parallel import balanced, gather, run
@@ -94,10 +92,7 @@ def entity_occurrences(slots: Array, block: int, entities: range, threads: int =
 
 def entry_occurrences(entries: Sparse, slots: Array, features: int, threads: int) -> tuple[Occurrences, Array]:
     """Group rows by their own features, and return the number of each feature's run as well."""
-    indptr = offsets(count_keys(entries.column, features))
-    row = np.empty(len(entries.column), np.int32)
-    value = np.empty(len(entries.column), np.float32)
-    list_occurrences(entries, indptr[:-1].copy(), row, value)
+    indptr, row, value = entries.transpose(features)
     run_of = np.empty(features, np.int64)
     exclusive_runs(indptr, row, np.full(entries.rows, -1, np.int32), run_of)
     return Occurrences(indptr, row, value, partners=gather(slots, row, threads)), run_of
